@@ -1,0 +1,34 @@
+"""The expected outputs of the authors' code, and of a separate reading of UC-TPT."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from conftest import SHARED
+
+import uctpt_core as uctpt
+
+FILE = SHARED / "reference" / "cases.jsonl"
+CASES = [json.loads(line) for line in FILE.read_text().splitlines()] if FILE.exists() else [None]
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+
+
+@pytest.fixture(scope="module", params=DEVICES)
+def model(shared, request):
+    model = uctpt.load_model(f"local-dir:{shared}/reference/tiny-clip", request.param, "float32")
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield model
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case and case["method"])
+def test_case(shared, model, case, chunked, monkeypatch):
+    if chunked:
+        monkeypatch.setattr(model.hardware, "token_chunk", 100)
+        monkeypatch.setattr(model.hardware, "graph_bytes", 0)
+    views = torch.from_numpy(np.load(shared / "reference" / case["views"]))
+    classify = uctpt.Classifier(model, case["classes"], case["method"], **case["options"])
+    result = classify.predict_views(views)
+    np.testing.assert_allclose(result.logits, case["logits"], rtol=0, atol=1e-3)
+    np.testing.assert_allclose(result.prompt, case["prompt"], rtol=0, atol=1e-5)

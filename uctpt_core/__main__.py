@@ -1,0 +1,5 @@
+"""``python -m uctpt_core`` is the ``uctpt`` command."""
+
+from uctpt_core.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,140 @@
+"""One case of the benchmark. Run as a module, it prints its result as JSON."""
+
+import json
+import sys
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import psutil
+import torch
+from open_clip import CLIP, IMAGENET_CLASSNAMES
+from PIL import Image
+
+from uctpt_core.bench.baseline import Baseline
+from uctpt_core.bench.meters import Timed, matmul_rate, operations, peak_memory, seconds
+from uctpt_core.bench.workload import SIX, Workload
+from uctpt_core.classifier import Panel, settings_for
+from uctpt_core.data.cache import FeatureCache
+from uctpt_core.data.dataset import Dataset, Item
+from uctpt_core.data.views import ViewSettings, view_batches
+from uctpt_core.errors import InputError
+from uctpt_core.evaluation.runner import run
+from uctpt_core.features import encode_image, view_settings
+from uctpt_core.models.hardware import choose_hardware
+from uctpt_core.models.loading import create_clip, load_model
+from uctpt_core.seeds import stream
+
+BASELINE_WIDTHS = 17  # Floats that autograd keeps for a token in a block, over the width.
+
+
+def class_names(count: int) -> list[str]:
+    """ImageNet's names, evenly spaced, or repeated past 1,000, so that lengths are real."""
+    return [IMAGENET_CLASSNAMES[index * 1000 // count] for index in range(count)]
+
+
+def picture(index: int) -> Image.Image:
+    """Smooth noise at ImageNet's usual size."""
+    coarse = stream("bench", index).integers(256, size=(12, 16, 3), dtype="uint8")
+    return Image.fromarray(coarse).resize((500, 375), Image.Resampling.BICUBIC)
+
+
+def tuned(work: Workload, case: str, scratch: Path) -> dict[str, Any]:
+    """A method or all ``six`` on new images, or with their features ``cached-``."""
+    plain = load_model(work.model, work.device, work.precision)
+    hardware, tower = plain.hardware, Timed(plain.image)
+    model, method = replace(plain, image=tower), case.removeprefix("cached-")
+    names = SIX if method == "six" else [method]
+    settings = {name: settings_for(model, name, **work.options) for name in names}
+    views = view_settings(model, settings[names[0]].views, settings[names[0]].augmix)
+    cache = FeatureCache(scratch) if case != method else None
+    panel = Panel(model, class_names(work.classes), settings, cache=cache)
+    blank = torch.zeros(1, 3, model.size, model.size)
+    result: dict[str, Any] = {"first_call_seconds": seconds(panel.predict_views, blank)}
+    if cache:
+        encode_image(model, picture(0), views, cache)
+    elif hardware.device.type == "cuda":
+        panel(picture(work.images))  # Kernels are chosen on first use of each shape.
+    splits = []
+    for image in (picture(0 if cache else index) for index in range(work.images)):
+        tower.seconds = 0
+        total = seconds(panel, image)
+        batches = view_batches(image, views, hardware.device, 2 * hardware.view_chunk)
+        splits.append((total, 0 if cache else seconds(max, map(len, batches)), tower.seconds))
+    result |= _split(splits) | peak_memory(hardware.device)
+    if not cache:
+        rate = matmul_rate(hardware)
+        needed = views.count * operations(lambda: plain.encode_views([blank])) / 1e9
+        result |= {"matmul_gflops": rate, "image_share": needed / result["image_seconds"] / rate}
+    return result
+
+
+def whole_run(work: Workload, scratch: Path) -> dict[str, Any]:
+    """UC-TPT through ``uctpt run``, files and records included."""
+    model = load_model(work.model, work.device, work.precision)
+    items = tuple(Item(f"{index}.jpg", 0) for index in range(work.images))
+    for index, item in enumerate(items):
+        picture(index).save(scratch / item.path)
+    dataset = Dataset("bench", scratch, tuple(class_names(work.classes)), items)
+    out, flags = scratch / f"run-{stream(repr(work)).random()}", {"cache": False, "progress": False}
+    total = seconds(lambda: run(model, dataset, out, ["uc-tpt"], **flags, **work.options))  # type: ignore[arg-type]
+    return {"seconds": total / work.images, **peak_memory(model.hardware.device)}
+
+
+def baseline(work: Workload, methods: tuple[str, ...]) -> dict[str, Any]:
+    """The plain recipe, once for each method; or how many classes would fit, if these do not."""
+    hardware = choose_hardware(work.device, work.precision)
+    network, tokenizer = (None, None) if work.model == "small" else create_clip(work.model)
+    if network is None or type(network) is not CLIP:
+        raise InputError(f"The baseline needs a CLIP text tower; leave it out for {work.model}.")
+    device, blocks = hardware.device, network.transformer.resblocks
+    on_gpu = device.type == "cuda"
+    free = torch.cuda.mem_get_info(device)[0] if on_gpu else psutil.virtual_memory().available
+    class_bytes = 4 * BASELINE_WIDTHS * network.positional_embedding.numel() * len(blocks)
+    if work.classes > (fitting := int(0.7 * free / class_bytes)):
+        return {"fitting_classes": fitting}
+    plain = Baseline(network.to(device), tokenizer, class_names(work.classes))
+    plain.image = tower = Timed(plain.image)  # type: ignore[method-assign, assignment]
+    size = max(torch.as_tensor(network.visual.image_size).flatten().tolist())
+    views = ViewSettings(int(work.options.get("views", 64)), size=size)
+    make = Timed(lambda: torch.cat(list(view_batches(picture(0), views, device))))
+
+    def once() -> None:
+        with hardware.autocast():
+            for method in methods:
+                plain(make(), method)
+
+    torch.optim.AdamW([torch.zeros(1)])  # The first optimiser imports for a second or two.
+    if on_gpu:
+        once()
+    make.seconds = tower.seconds = 0
+    return _split([(seconds(once), make.seconds, tower.seconds)]) | peak_memory(device)
+
+
+def _split(splits: list[tuple[float, float, float]]) -> dict[str, float]:
+    """Medians over the images. The text tower's share includes the losses and the step."""
+    columns = zip(*[(*split, split[0] - split[1] - split[2]) for split in splits], strict=True)
+    names = ("seconds", "views_seconds", "image_seconds", "text_seconds")
+    return dict(zip(names, map(median, columns), strict=True))
+
+
+def measure(work: Workload, case: str, scratch: Path) -> dict[str, Any]:
+    """The figures of one case, and the hardware behind them."""
+    if case.startswith("baseline"):
+        result = baseline(work, SIX if case == "baseline-six" else ("tpt",))
+    else:
+        result = whole_run(work, scratch) if case == "run" else tuned(work, case, scratch)
+    hardware = choose_hardware(work.device, work.precision)
+    return result | {"hardware": hardware.describe(), "precision": hardware.precision}
+
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "Duplicate class names")
+    try:
+        print(
+            json.dumps(measure(Workload(**json.loads(sys.argv[1])), sys.argv[2], Path(sys.argv[3])))
+        )
+    except InputError as error:
+        print(json.dumps({"error": str(error)}))

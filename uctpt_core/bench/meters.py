@@ -1,0 +1,72 @@
+"""Measuring time, memory, arithmetic and the machine's matrix-multiply rate."""
+
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+from uctpt_core.models.hardware import Hardware
+
+
+class Timed:
+    """A function that adds up the time spent in it, waiting for the device at both ends."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function, self.seconds = function, 0.0
+
+    def __call__(self, *arguments: Any) -> Any:
+        start = _now()
+        result = self.function(*arguments)
+        self.seconds += _now() - start
+        return result
+
+
+def seconds(work: Callable[..., Any], *arguments: Any) -> float:
+    """How long one call takes."""
+    timed = Timed(work)
+    timed(*arguments)
+    return timed.seconds
+
+
+def peak_memory(device: torch.device) -> dict[str, float]:
+    """The process's peak resident memory and, on a GPU, its peak there, in GB (10⁹ bytes)."""
+    status = Path("/proc/self/status")
+    if status.exists():  # getrusage would include the parent's peak.
+        peak = 1024 * int(status.read_text().partition("VmHWM:")[2].split()[0])
+    else:
+        info = psutil.Process().memory_info()
+        peak = getattr(info, "peak_wset", info.rss)
+    on_gpu = device.type == "cuda"
+    extra = {"gpu_gb": torch.cuda.max_memory_reserved(device) / 1e9} if on_gpu else {}
+    return {"peak_gb": peak / 1e9, **extra}
+
+
+def operations(work: Callable[[], Any]) -> int:
+    """Floating-point operations in the matrix products and convolutions of one call."""
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        work()
+    return counter.get_total_flops()
+
+
+def matmul_rate(hardware: Hardware) -> float:
+    """GFLOP/s of plain products: the median of nine, for the fastest of three shapes."""
+    rows, rates = 1576 if hardware.device.type == "cpu" else 12608, []
+    for inner, outer in ((768, 3072), (3072, 768), (2048, 2048)):
+        a = torch.randn(rows, inner).to(hardware.device, hardware.dtype)
+        b = torch.randn(inner, outer).to(a)
+        out = a @ b
+        times = [seconds(lambda: torch.mm(a, b, out=out)) for _ in range(9)]  # noqa: B023
+        rates.append(2 * rows * inner * outer / statistics.median(times) / 1e9)
+    return max(rates)
+
+
+def _now() -> float:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter()

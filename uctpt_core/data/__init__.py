@@ -1,0 +1,1 @@
+"""Datasets, image files and the views made from them."""

@@ -1,0 +1,89 @@
+"""The views of one image: the plain centre crop, then random crops with AugMix."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torchvision.transforms.v2 import functional as vision
+
+from uctpt_core.data.augmix import augmix, draw_recipe
+from uctpt_core.data.images import image_digest
+from uctpt_core.seeds import stream
+
+CROP_AREA = (0.08, 1.0)
+CROP_RATIO = (3 / 4, 4 / 3)
+
+
+@dataclass(frozen=True)
+class ViewSettings:
+    """Everything but the image that decides the views."""
+
+    count: int = 64
+    augmix: bool = True
+    seed: int = 0
+    size: int = 224
+    mean: tuple[float, ...] = (0.0, 0.0, 0.0)
+    std: tuple[float, ...] = (1.0, 1.0, 1.0)
+
+
+def plain_view(image: Image.Image, size: int) -> Image.Image:
+    """Bicubic resize of the short side, then a centre crop.
+
+    Only the crop is resampled, so a very long image costs no more than a square one.
+    """
+    resized = [int(size * side / min(image.size)) for side in image.size]
+    left, top = (round((side - size) / 2) for side in resized)
+    x, y = image.width / resized[0], image.height / resized[1]
+    right, bottom = min((left + size) * x, image.width), min((top + size) * y, image.height)
+    return image.resize((size, size), Image.Resampling.BICUBIC, (left * x, top * y, right, bottom))
+
+
+def draw_crop(random: np.random.Generator, height: int, width: int) -> tuple[int, int, int, int]:
+    """(top, left, height, width) of a random resized crop; central if ten draws do not fit."""
+    for _ in range(10):
+        area = height * width * random.uniform(*CROP_AREA)
+        ratio = math.exp(random.uniform(*np.log(CROP_RATIO)))
+        h, w = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
+        if 0 < h <= height and 0 < w <= width:
+            return int(random.integers(height - h + 1)), int(random.integers(width - w + 1)), h, w
+    h, w = min(height, round(width / CROP_RATIO[0])), min(width, round(height * CROP_RATIO[1]))
+    return (height - h) // 2, (width - w) // 2, h, w
+
+
+def view_batches(
+    image: Image.Image, settings: ViewSettings, device: torch.device, batch: int = 16
+) -> Iterator[Tensor]:
+    """Normalised views [B, 3, S, S]: the plain one alone, then the rest ``batch`` at a time.
+
+    View i depends on the seed, the pixels and i only, so fewer views are a prefix of more.
+    """
+
+    def on_device(picture: Image.Image) -> Tensor:
+        return torch.from_numpy(np.array(picture)).to(device, non_blocking=True).permute(2, 0, 1)
+
+    mean, std = (255 * torch.tensor([settings.mean, settings.std])).to(device).view(2, 3, 1, 1)
+    yield (on_device(plain_view(image, settings.size))[None].contiguous() - mean) / std
+    pixels, digest = on_device(image), image_digest(image)
+    for start in range(1, settings.count, batch):
+        indices = range(start, min(start + batch, settings.count))
+        streams = [stream(settings.seed, digest, "view", index) for index in indices]
+        views = torch.stack([_random_crop(pixels, settings.size, random) for random in streams])
+        views = views.contiguous()
+        if settings.augmix:
+            views = augmix(views, [draw_recipe(random) for random in streams])
+        yield views.float().sub_(mean).div_(std)
+
+
+def make_views(image: Image.Image, settings: ViewSettings) -> Tensor:
+    """All the views at once, [N, 3, S, S], on the CPU."""
+    return torch.cat(list(view_batches(image, settings, torch.device("cpu"))))
+
+
+def _random_crop(pixels: Tensor, size: int, random: np.random.Generator) -> Tensor:
+    box = draw_crop(random, pixels.shape[1], pixels.shape[2])
+    crop = vision.resized_crop(pixels, *box, size=[size, size], antialias=True)
+    return crop.flip(-1) if random.random() < 0.5 else crop

@@ -1,0 +1,1 @@
+"""Runs over datasets: the runner, its records, and the metrics computed from them."""

@@ -1,0 +1,146 @@
+"""Adding to a run so that a kill, a full disk or a second process loses nothing stored."""
+
+import hashlib
+import json
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as parquet
+from filelock import FileLock
+
+from uctpt_core.errors import InputError
+from uctpt_core.evaluation.records import MANIFEST, SCHEMA, part_files, read_manifest
+from uctpt_core.files import atomic_write
+from uctpt_core.method.settings import Settings
+
+FLUSH_SECONDS = 3.0
+GROUP_BYTES = 32 * 2**20
+OPTIONS = {"compression": "zstd", "write_page_checksum": True}
+
+
+class Writer:
+    """Rows go to small files that appear whole or not at all; :meth:`merge` joins them."""
+
+    def __init__(self, folder: Path, wanted: dict[str, Any]) -> None:
+        """Start the run that ``wanted`` describes, or join it if ``folder`` agrees with it."""
+        self.folder, self.flushed = folder, time.monotonic()
+        self.rows: list[dict[str, Any]] = []
+        folder.mkdir(parents=True, exist_ok=True)
+        self.lock = FileLock(folder / ".lock")
+        with self.lock:
+            if not (folder / MANIFEST).exists():
+                if part_files(folder):
+                    raise InputError(f"{folder} has records but no {MANIFEST} to describe them.")
+                self._write(wanted)
+        with self._manifest() as stored:
+            if found := differences(stored, wanted):
+                raise InputError(
+                    f"{folder} holds a run with other settings: {'; '.join(found)}. "
+                    "Use the same settings, or another --out."
+                )
+            stored["dataset"] = wanted["dataset"]
+            for name, entry in wanted["methods"].items():
+                stored["methods"].setdefault(name, entry)
+            known = stored["environments"]
+            known += [one for one in wanted["environments"] if one not in known]
+        self.skipped = set(stored["skipped"])
+
+    def add(self, rows: list[dict[str, Any]]) -> None:
+        """Take one image's rows, and store what has gathered every few seconds."""
+        self.rows += rows
+        if rows[0]["path"] in self.skipped:
+            with self._manifest() as stored:
+                stored["skipped"].pop(rows[0]["path"], None)
+        if time.monotonic() - self.flushed >= FLUSH_SECONDS:
+            self.flush()
+
+    def skip(self, path: str, reason: str) -> None:
+        """Note an image that cannot be read."""
+        with self._manifest() as stored:
+            stored["skipped"][path] = reason
+
+    def flush(self) -> None:
+        """Store the rows in hand."""
+        if self.rows:
+            with atomic_write(self.folder / "records" / f"part-{uuid.uuid4().hex}.parquet") as file:
+                parquet.write_table(pa.Table.from_pylist(self.rows, SCHEMA), file, **OPTIONS)
+        self.rows, self.flushed = [], time.monotonic()
+
+    def merge(self) -> None:
+        """Join the files into one, in bounded memory, and only then delete them."""
+        with self.lock:
+            parts = part_files(self.folder)
+            if len(parts) < 2:
+                return
+            name = hashlib.sha256(" ".join(part.name for part in parts).encode()).hexdigest()[:12]
+            target = self.folder / "records" / f"merged-{name}.parquet"
+            with (
+                atomic_write(target) as file,
+                parquet.ParquetWriter(file, SCHEMA, **OPTIONS) as out,
+            ):
+                for group in _groups(parts):
+                    out.write_table(group.sort_by([("method", "ascending"), ("path", "ascending")]))
+            for part in parts:
+                part.unlink()
+
+    @contextmanager
+    def _manifest(self) -> Iterator[dict[str, Any]]:
+        with self.lock:
+            stored = read_manifest(self.folder)
+            yield stored
+            if stored != read_manifest(self.folder):
+                self._write(stored)
+
+    def _write(self, manifest: dict[str, Any]) -> None:
+        with atomic_write(self.folder / MANIFEST) as file:
+            file.write(json.dumps(manifest, indent=1).encode() + b"\n")
+
+
+def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
+    """What would make the two runs' rows incomparable, in words."""
+
+    def identity(run: dict[str, Any]) -> dict[str, Any]:
+        facts = {
+            "dataset": run["dataset"]["name"],
+            "number of classes": len(run["dataset"]["classes"]),
+            **{f"class {at}": name for at, name in enumerate(run["dataset"]["classes"])},
+            "model": run["model"]["fingerprint"],
+            **{key: run[key] for key in ("precision", "seed", "keep")},
+        }
+        for method, entry in run["methods"].items():
+            # An option added since the run was made had its default. A checkpoint may move.
+            settings = {**Settings().describe(), **entry["settings"]}
+            settings["checkpoint"] = entry["checkpoint_sha256"]
+            facts |= {f"{key} of {method}": value for key, value in settings.items()}
+        return facts
+
+    old, new = identity(stored), identity(wanted)
+    changed = [key for key in old if key in new and old[key] != new[key]]
+    for facts, run in ((old, stored), (new, wanted)):
+        facts["model"] = f"{run['model']['name']} (weights {facts['model'][:8]})"
+    return [f"{key} was {old[key]!r}, now {new[key]!r}" for key in changed[:4]]
+
+
+def _groups(parts: list[Path]) -> Iterator[pa.Table]:
+    """The parts' rows, each once, in tables of moderate size."""
+    seen: set[tuple[str, str]] = set()
+    batches, size = [], 0
+    for part in parts:
+        with parquet.ParquetFile(part, page_checksum_verification=True) as file:
+            for batch in file.iter_batches(256):
+                keys = list(
+                    zip(batch["method"].to_pylist(), batch["path"].to_pylist(), strict=True)
+                )
+                batches.append(batch.filter([key not in seen for key in keys]))
+                seen.update(keys)
+                size += batch.nbytes
+                if size >= GROUP_BYTES:
+                    yield pa.Table.from_batches(batches).cast(SCHEMA)
+                    batches, size = [], 0
+    if batches:
+        yield pa.Table.from_batches(batches).cast(SCHEMA)

@@ -1,0 +1,90 @@
+"""From an image to the features of its views, through the cache when there is one."""
+
+from dataclasses import asdict
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from uctpt_core.data.cache import FeatureCache
+from uctpt_core.data.images import image_digest
+from uctpt_core.data.views import ViewSettings, view_batches
+from uctpt_core.method.point import Sample
+from uctpt_core.models.model import Model
+from uctpt_core.models.prompted import PromptedModel
+
+
+def view_settings(
+    model: Model, count: int = 64, augmix: bool = True, seed: int = 0
+) -> ViewSettings:
+    """Views at the size and normalisation that ``model`` expects."""
+    return ViewSettings(count, augmix, seed, model.size, model.mean, model.std)
+
+
+def cache_key(model: Model, digest: str, views: ViewSettings) -> dict[str, Any]:
+    """All that the features depend on. An entry holds every conditioning layer's mean."""
+    return {
+        "image": digest,
+        "weights": model.fingerprint,
+        "precision": model.hardware.precision,
+        "device": model.hardware.device.type,
+        **asdict(views),
+    }
+
+
+def encode_image(
+    model: Model, image: Image.Image, views: ViewSettings, cache: FeatureCache | None = None
+) -> tuple[Tensor, list[Tensor]]:
+    """Unit features [N, d] of the views, and each stage's mean [w]."""
+    device, key = model.hardware.device, cache_key(model, image_digest(image), views)
+    if cache and (stored := cache.get(key)):
+        features, *stages = (torch.from_numpy(array).to(device) for array in stored)
+        return features, stages
+    batches = view_batches(image, views, device, batch=2 * model.hardware.view_chunk)
+    features, stages = model.encode_views(batches)
+    if cache:
+        cache.put(key, [tensor.cpu().numpy() for tensor in (features, *stages)])
+    return features, stages
+
+
+class Samples:
+    """One image, or its ready-made views, encoded once for each way that a method asks."""
+
+    def __init__(
+        self, model: Model, source: Image.Image | Tensor, digest: str, cache: FeatureCache | None
+    ) -> None:
+        self.model, self.source, self.digest, self.cache = model, source, digest, cache
+        self.made: dict[tuple[ViewSettings | None, PromptedModel | None], Sample] = {}
+
+    def get(self, views: ViewSettings, towers: PromptedModel, with_stages: bool) -> Sample:
+        """The sample for these views; its stage means are there if ``with_stages``."""
+        given = isinstance(self.source, Tensor)
+        key = (None if given else views, towers if towers.prompts_images else None)
+        if key not in self.made or (with_stages and not self.made[key].stages):
+            self.made[key] = self._make(views, towers, with_stages)
+        return self.made[key]
+
+    def clear(self) -> None:
+        """Free everything now; a sample and its points refer to each other."""
+        for sample in self.made.values():
+            sample.shared.clear()
+        self.made.clear()
+
+    def _make(self, views: ViewSettings, towers: PromptedModel, with_stages: bool) -> Sample:
+        model, source, device = self.model, self.source, self.model.hardware.device
+        if towers.prompts_images:
+            batches = (
+                [source] if isinstance(source, Tensor) else view_batches(source, views, device)
+            )
+            pixels = torch.cat(list(batches)).to(device, torch.float32)
+            stages = towers.encode_with_stages(pixels)[1] if with_stages else []
+            return Sample(self.digest, None, stages, pixels)
+        if isinstance(source, Tensor):
+            return Sample(self.digest, *model.encode_views([source]))
+        # Fewer views are a prefix of more, but the stage means are over all of them.
+        for (made, _), sample in [] if with_stages else self.made.items():
+            fits = made and made.augmix == views.augmix and made.count >= views.count
+            if fits and sample.features is not None:
+                return Sample(self.digest, sample.features[: views.count], [])
+        return Sample(self.digest, *encode_image(model, source, views, self.cache))

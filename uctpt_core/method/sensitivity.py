@@ -1,0 +1,56 @@
+"""‖∂p_c/∂P‖² for every view and class, [N, C]: estimated, and exact."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from uctpt_core.method.linearised import Linearised
+from uctpt_core.method.point import Point, remember
+from uctpt_core.method.uncertainty import softmax_tangent
+from uctpt_core.seeds import stream
+
+
+def hutchinson_sensitivity(point: Point, probes: int, of: str, draw: str) -> Tensor:
+    """The mean of (J_c r)² over Rademacher probes r. Eq. 35, :eq:`eq-hutchinson`.
+
+    One Jacobian-vector product serves all views and classes. ``draw`` names the random stream.
+    """
+
+    def logit_tangent(index: int) -> Tensor:
+        signs = stream(draw, "probe", index).choice((-1.0, 1.0), point.prompt.shape)
+        return point.logit_tangent(torch.as_tensor(signs).float().to(point.prompt.device))
+
+    p, total = point.logits.softmax(-1), torch.zeros_like(point.logits)
+    for index in range(probes):
+        moved = remember(point.memo, (draw, index), partial(logit_tangent, index))
+        total += (moved if of == "logits" else softmax_tangent(p, moved)).square()
+    return total / probes
+
+
+def exact_sensitivity(point: Point, of: str) -> Tensor:
+    """‖J_c‖² from the whole Jacobian. Eq. 33."""
+    rows = []
+    for p, jacobian in zip(point.logits.softmax(-1), _logit_jacobians(point), strict=True):
+        moved = jacobian.T if of == "logits" else softmax_tangent(p, jacobian.T)
+        rows.append(moved.square().sum(0))
+    return torch.stack(rows)
+
+
+def _logit_jacobians(point: Point) -> Iterator[Tensor]:
+    """Each view's ∂logits/∂P, [C, m·w].
+
+    Every class gets its own copy of the prompt, so one backward pass gives all C rows.
+    """
+    towers, classes = point.towers, len(point.text)
+    parts, graphs = towers.text_parts(point.layer, separate=True)
+    copies = [x.expand(classes, -1, -1) for x in point.text_tower.inputs]
+    text = Linearised(parts, copies, graphs, towers.half)
+    single_views = towers.image_parts(point.sample.views, chunk=1)
+    for index, feature in enumerate(point.image):
+        jacobian = text.pull(feature.expand(classes, -1))[0]
+        if single_views:
+            image = Linearised([single_views[index]], [point.prompt], 1, towers.half)
+            jacobian += torch.stack([image.pull(v[None])[0] for v in point.text])
+        yield towers.scale * jacobian.flatten(1)

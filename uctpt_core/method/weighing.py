@@ -1,0 +1,68 @@
+"""How much each view counts: its uncertainties, fused, normalised and passed through the gate."""
+
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from uctpt_core.method import uncertainty
+from uctpt_core.method.gates import gate
+from uctpt_core.method.point import Point, remember
+from uctpt_core.method.sensitivity import exact_sensitivity, hutchinson_sensitivity
+from uctpt_core.method.settings import Settings
+from uctpt_core.method.uncertainty import RunningRange
+from uctpt_core.seeds import stream
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Each view's gate [N], and the uncertainties [N] behind it when there is a gate."""
+
+    gate: Tensor
+    terms: dict[str, Tensor] = field(default_factory=dict)
+    fused: Tensor | None = None
+    normalised: Tensor | None = None
+
+
+def weigh_views(point: Point, settings: Settings, draw: str, running: RunningRange) -> Weights:
+    """Eq. 9 to 17. No gradient passes through any of it."""
+    if settings.gate == "none":
+        return Weights(point.logits.new_ones(len(point.logits)))
+    terms: dict[str, Tensor] = {
+        name: TERMS[name](point, settings, draw) for name in settings.uncertainties
+    }
+    fused = uncertainty.fuse(terms, settings)
+    if settings.normalisation == "running":
+        normalised = running(fused, settings.momentum)
+    elif settings.normalisation == "z-score":
+        normalised = uncertainty.z_score(fused)
+    else:
+        normalised = uncertainty.min_max(fused)
+    return Weights(gate(normalised, settings), terms, fused, normalised)
+
+
+def _align(point: Point, settings: Settings, draw: str) -> Tensor:
+    return uncertainty.alignment_uncertainty(point.cosines)
+
+
+def _variance(point: Point, settings: Settings, draw: str) -> Tensor:
+    views, channels = point.image.shape
+    # Samples first, so that a larger K extends a smaller one.
+    normal = stream(draw, "noise").standard_normal((settings.noise_samples, views, channels), "f")
+    noise = settings.sigma * torch.from_numpy(normal).to(point.image.device).transpose(0, 1)
+    scale = point.towers.scale if settings.scale_noisy_logits else 1.0
+    return uncertainty.variance_uncertainty(point.image, point.text, noise, scale)
+
+
+def _jacobian(point: Point, settings: Settings, draw: str) -> Tensor:
+    of = settings.jacobian_of
+    if settings.jacobian == "exact":  # Eq. 13 takes the norm, Eq. 36 its square.
+        sensitivity = remember(point.memo, of, lambda: exact_sensitivity(point, of)).sqrt()
+    else:
+        p = point.logits.softmax(-1)
+        likely = uncertainty.likely_classes(p, settings.jacobian_mass, settings.jacobian_classes)
+        sensitivity = likely * hutchinson_sensitivity(point, settings.probes, of, draw)
+    return uncertainty.jacobian_uncertainty(point.cosines, sensitivity)
+
+
+TERMS = {"align": _align, "variance": _variance, "jacobian": _jacobian}

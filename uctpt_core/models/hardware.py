@@ -1,0 +1,108 @@
+"""The device, the precision, and chunk sizes that suit the free memory."""
+
+import os
+import platform
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import psutil
+import torch
+
+from uctpt_core.errors import InputError, unknown
+
+T = TypeVar("T")
+GB = 2**30
+PRECISIONS = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
+SHORT_NAMES = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
+
+
+@dataclass
+class Hardware:
+    """Where the towers run, and how much they take on at once."""
+
+    device: torch.device
+    precision: str
+    view_chunk: int  # views in one pass of the image tower
+    token_chunk: int  # tokens in one pass of the text tower
+    graph_bytes: int  # activations kept for backward passes; the rest are recomputed
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """The type of the towers' matrix products."""
+        return PRECISIONS[self.precision]
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        """Matrix products in reduced precision; sums and norms stay in float32."""
+        if self.dtype == torch.float32:
+            return nullcontext()
+        return torch.autocast(self.device.type, self.dtype)
+
+    def retrying(self, work: Callable[[], T], release: Callable[[], None]) -> T:
+        """Do ``work``; when memory runs out, halve every chunk, ``release`` and try again."""
+        while True:
+            try:
+                return work()
+            except RuntimeError as error:
+                # The CPU allocator has no error class of its own.
+                if not isinstance(error, torch.OutOfMemoryError) and "allocate" not in str(error):
+                    raise
+                if self.view_chunk == 1 and self.token_chunk <= 64:
+                    raise MemoryError(
+                        f"{self.device} is full even at the smallest chunk."
+                    ) from None
+            # Outside the handler, whose traceback holds on to the failed attempt's tensors.
+            self.view_chunk = max(1, self.view_chunk // 2)
+            self.token_chunk = max(64, self.token_chunk // 2)
+            self.graph_bytes //= 2
+            release()
+            torch.cuda.empty_cache()
+
+    def describe(self) -> str:
+        """The processor's name, for records and tables."""
+        if self.device.type == "cuda":
+            return torch.cuda.get_device_name(self.device)
+        info = Path("/proc/cpuinfo")
+        lines = info.read_text().splitlines() if info.exists() else []
+        names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+        return f"{names[0] if names else platform.machine()}, {torch.get_num_threads()} threads"
+
+
+def choose_hardware(device: str | torch.device | None, precision: str | None) -> Hardware:
+    """CUDA when present, in bfloat16 where that is native and float16 elsewhere."""
+    device = _choose_device(device)
+    on_gpu = device.type == "cuda"
+    if precision is None:
+        # is_bf16_supported() also says yes on a T4, which only emulates it.
+        native = on_gpu and torch.cuda.get_device_capability(device)[0] >= 8
+        precision = "bfloat16" if native else "float16" if on_gpu else "float32"
+    precision = SHORT_NAMES.get(precision, precision)
+    if precision not in PRECISIONS:
+        raise unknown("precision", precision, PRECISIONS)
+    free = torch.cuda.mem_get_info(device)[0] if on_gpu else psutil.virtual_memory().available
+    # A CPU is fastest when a chunk fits its cache, a GPU when there are few launches.
+    views, tokens = (64, 8192) if on_gpu else (8, 1536)
+    share = min(1.0, free / ((4 if on_gpu else 1) * GB))
+    views, tokens = max(1, int(views * share)), max(64, int(tokens * share))
+    return Hardware(device, precision, views, tokens, graph_bytes=min(2 * GB, free // 4))
+
+
+def _choose_device(name: str | torch.device | None) -> torch.device:
+    if name is None:
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        raise unknown("device", name, ["cpu", "cuda", "cuda:0"]) from None
+    if device.type not in ("cpu", "cuda", "meta"):
+        raise InputError(f"Device {name} is not supported; use cpu or cuda.")
+    if device.type != "cuda":
+        return device
+    count = torch.cuda.device_count()
+    if count <= (device.index or 0):
+        raise InputError(f"Device {name} was asked for, but PyTorch sees {count} CUDA devices.")
+    # torchrun gives each process on a machine its own LOCAL_RANK.
+    own = int(os.environ.get("LOCAL_RANK", 0)) % count
+    return torch.device("cuda", own if device.index is None else device.index)

@@ -1,0 +1,75 @@
+"""Transformer layers run from a frozen module's weights, and exact rewrites of those weights."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import torch
+from open_clip.transformer import QuickGELU
+from torch import Tensor, nn
+from torch.nn.functional import linear, scaled_dot_product_attention
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+Select = Callable[[Tensor], Tensor]
+QUICK_GELU_SLOPE = 1.702
+
+
+def every_token(x: Tensor) -> Tensor:
+    """The selection that drops nothing."""
+    return x
+
+
+def attention(q: Tensor, k: Tensor, v: Tensor, heads: int, mask: Tensor | None) -> Tensor:
+    """softmax(q kᵀ / √d + mask) v for each head; [B, T, w] each, mask [B, 1, T, T].
+
+    A mask selects the written-out form: the fused kernel has no forward-mode derivative.
+    """
+    q, k, v = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (q, k, v))
+    if mask is None:
+        mixed = scaled_dot_product_attention(q, k, v)
+    else:
+        mixed = ((q * q.shape[-1] ** -0.5) @ k.mT + mask).softmax(-1) @ v
+    return mixed.transpose(1, 2).flatten(2)
+
+
+def pre_norm_layer(block: Any, x: Tensor, mask: Tensor | None, keep: Select) -> Tensor:
+    """One CLIP block on [B, T, w]. Only the tokens that ``keep`` selects pass attention."""
+    attn = block.attn
+    q, k, v = linear(block.ln_1(x), attn.in_proj_weight, attn.in_proj_bias).chunk(3, dim=-1)
+    x = keep(x) + block.ls_1(attn.out_proj(keep(attention(q, k, v, attn.num_heads, mask))))
+    return x + block.ls_2(block.mlp(block.ln_2(x)))
+
+
+def post_norm_layer(block: Any, x: Tensor, mask: Tensor | None, keep: Select) -> Tensor:
+    """One BERT block on [B, T, w]; otherwise as :func:`pre_norm_layer`."""
+    attn = block.attention.self
+    mixed = attention(attn.query(x), attn.key(x), attn.value(x), attn.num_attention_heads, mask)
+    x = block.attention.output(keep(mixed), keep(x))
+    return block.output(block.intermediate(x), x)
+
+
+@torch.no_grad()
+def fold_constants(network: nn.Module) -> None:
+    """Move each batch norm into its convolution, and QuickGELU's slope into its MLP.
+
+    x sigmoid(a x) = SiLU(a x) / a, which is one kernel and one saved tensor instead of three.
+    """
+    for parent in list(network.modules()):
+        children = list(parent.named_children())
+        for index, ((name, first), (next_name, second)) in enumerate(pairwise(children)):
+            if isinstance(first, nn.Conv2d) and type(second) is nn.BatchNorm2d:
+                setattr(parent, name, fuse_conv_bn_eval(first, second))
+                setattr(parent, next_name, nn.Identity())
+            elif isinstance(first, nn.Linear) and isinstance(second, QuickGELU):
+                first.weight *= QUICK_GELU_SLOPE
+                first.bias *= QUICK_GELU_SLOPE
+                children[index + 2][1].get_parameter("weight").div_(QUICK_GELU_SLOPE)
+                setattr(parent, next_name, nn.SiLU())
+
+
+def cast_matrices(network: nn.Module, dtype: torch.dtype) -> None:
+    """Store what autocast would cast on every call, and keep a copy of in every graph."""
+    for module in network.modules():
+        if isinstance(module, nn.Linear | nn.Conv2d) or hasattr(module, "in_proj_weight"):
+            for parameter in module.parameters(recurse=False):
+                parameter.data = parameter.data.to(dtype)

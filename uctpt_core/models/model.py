@@ -1,0 +1,70 @@
+"""A loaded model: two frozen towers and what identifies them."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from uctpt_core.models.hardware import Hardware
+from uctpt_core.models.image import ImageTower
+from uctpt_core.models.layers import cast_matrices, fold_constants
+from uctpt_core.models.text import TextTower
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    """What :func:`~uctpt_core.load_model` returns."""
+
+    name: str
+    label: str  # how tables name it
+    fingerprint: str  # of the weights and the architecture
+    image: ImageTower
+    text: TextTower
+    scale: float  # s, from cosines to logits
+    channels: int  # d
+    stages: int  # how many image layers conditioning can read
+    size: int
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    hardware: Hardware
+    options: Mapping[str, Any] = field(default_factory=dict)  # its own method defaults
+
+    def __repr__(self) -> str:
+        return f"Model({self.label}, {self.hardware.device}, {self.hardware.precision})"
+
+    @torch.no_grad()
+    def encode_views(
+        self, batches: Iterable[Tensor], tower: ImageTower | None = None
+    ) -> tuple[Tensor, list[Tensor]]:
+        """Unit features [N, d], and each stage's mean [w] over positions and views."""
+        hardware, tower, features, stages = self.hardware, tower or self.image, [], []
+        for batch in batches:
+            for chunk in batch.split(hardware.view_chunk):
+                with hardware.autocast():
+                    feature, means = tower(chunk.to(hardware.device, torch.float32))
+                features.append(normalize(feature.float(), dim=-1))
+                stages.append(means)
+        return torch.cat(features), [
+            torch.cat(means).mean(0) for means in zip(*stages, strict=True)
+        ]
+
+
+def fingerprint(network: nn.Module) -> str:
+    """A digest of the weights, and of the activation, which the weights do not show."""
+    kinds = {type(module).__name__ for module in network.modules()}
+    digest = hashlib.sha256(b"quick" if "QuickGELU" in kinds else b"")
+    for name, tensor in sorted(network.state_dict().items()):
+        digest.update(name.encode())
+        digest.update(tensor.contiguous().numpy().data)
+    return digest.hexdigest()[:32]
+
+
+def prepare(network: nn.Module, hardware: Hardware) -> None:
+    """Freeze a float32 network, fold its constants and move it to the device, in place."""
+    fold_constants(network.eval())
+    cast_matrices(network.requires_grad_(False), hardware.dtype)
+    network.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -1,0 +1,49 @@
+"""Predictions as CSV for a spreadsheet."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from uctpt_core.evaluation.metrics import log_softmax
+from uctpt_core.evaluation.records import Run
+from uctpt_core.files import atomic_write
+
+# What a spreadsheet would run as a formula, or turn into a number, date or truth value.
+NOT_TEXT = re.compile(r"\s*[=+\-@]|[\t\r]|\d[\d\s.,:/%e+\-]*$|(true|false)$", re.IGNORECASE)
+
+
+def as_text(cell: Any) -> Any:
+    """Put the spreadsheets' apostrophe before text that they would otherwise interpret."""
+    return f"'{cell}" if isinstance(cell, str) and NOT_TEXT.match(cell) else cell
+
+
+def write_csv(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    """UTF-8 with the mark that Excel needs in order to read accents."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    for index, row in enumerate(rows):
+        if index == 0:
+            writer.writerow(row)
+        writer.writerow(map(as_text, row.values()))
+    with atomic_write(path) as file:
+        file.write(text.getvalue().encode("utf-8-sig", errors="backslashreplace"))
+
+
+def prediction_rows(run: Run) -> Iterator[dict[str, Any]]:
+    """Each record's path, predicted ``label``, confidence and, if known, true label."""
+    for method in run.methods:
+        for row in run.records(method, ["label", "logits"]).itertuples():
+            yield {
+                "path": row.path,
+                "label": run.classes[row.logits.argmax()],
+                "confidence": round(float(np.exp(log_softmax(row.logits).max())), 6),
+                "true_label": run.classes[row.label] if row.label >= 0 else "",
+                "method": method,
+                "dataset": run.manifest["dataset"]["name"],
+                "model": run.manifest["model"]["label"],
+            }
