@@ -2,14 +2,12 @@ import json
 import os
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 from hypothesis import settings
-from PIL import Image
-from tiny import write_tiny_clip
 
 import uctpt_core as uctpt
+from tiny import picture, write_tiny_clip
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
@@ -55,11 +53,6 @@ def views():
     generator = torch.Generator().manual_seed(0)
     colours = 2 * torch.randn(16, 3, 1, 1, generator=generator)
     return colours + torch.randn(16, 3, 32, 32, generator=generator)
-
-
-def picture(seed, size=(48, 40)):
-    coarse = np.random.default_rng(seed).integers(0, 256, (4, 4, 3), dtype=np.uint8)
-    return Image.fromarray(coarse).resize(size, Image.Resampling.BICUBIC)
 
 
 def write_images(folder, paths):

@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 import torch
-from conftest import SHARED
 
 import uctpt_core as uctpt
+from conftest import SHARED
 
 FILE = SHARED / "reference" / "cases.jsonl"
 CASES = [json.loads(line) for line in FILE.read_text().splitlines()] if FILE.exists() else [None]

@@ -1,38 +1,43 @@
 """A CLIP small enough for any test, with seeded random weights."""
 
-import json
-import math
-
+import numpy as np
 import open_clip
 import torch
-from safetensors.torch import save_file
+from PIL import Image
+from safetensors.torch import load_file, save_file
+
+from uctpt_core.data.views import ViewSettings, make_views
+from uctpt_core.study.rehearsal import write_random_clip
 
 CLASSES = ["cat", "great_dane", "barn owl", "St. Bernard (dog)", "sea lion", "ant"]
+NORMAL = {"mean": open_clip.OPENAI_DATASET_MEAN, "std": open_clip.OPENAI_DATASET_STD}
 
 
-def write_tiny_clip(folder, **changes):
-    config = {
-        "embed_dim": 32,
-        "quick_gelu": True,
-        "vision_cfg": {"image_size": 32, "layers": 3, "width": 64, "patch_size": 8},
-        "text_cfg": {"width": 32, "heads": 2, "layers": 3},
-    }
-    for key, change in changes.items():
-        config[key] = {**config[key], **change}
-    torch.manual_seed(0)
-    network = open_clip.CLIP(**config, init_logit_scale=math.log(30))
-    perturb(network)
-    folder.mkdir(exist_ok=True)
-    save_file(network.state_dict(), folder / "open_clip_model.safetensors")
-    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config}))
-    return f"local-dir:{folder}"
+def picture(seed, size=(48, 40)):
+    coarse = np.random.default_rng(seed).integers(0, 256, (4, 4, 3), dtype=np.uint8)
+    return Image.fromarray(coarse).resize(size, Image.Resampling.BICUBIC)
 
 
-@torch.no_grad()
-def perturb(network):
+def write_tiny_clip(folder, vision_cfg=None, text_cfg=None):
+    name = write_random_clip(folder, vision_cfg or {}, text_cfg or {})
+    file = folder / "open_clip_model.safetensors"
+    state = perturb({key: value.clone() for key, value in load_file(file).items()})
+    if not (vision_cfg or text_cfg):
+        # Random features share one large direction, which would give every view the same label.
+        network = open_clip.create_model(name)
+        network.load_state_dict(state)
+        network.visual.proj = None
+        views = [make_views(picture(seed), ViewSettings(8, size=32, **NORMAL)) for seed in range(8)]
+        state["visual.ln_post.bias"] -= network.visual(torch.cat(views)).mean(0).detach()
+    save_file(state, file)
+    return name
+
+
+def perturb(state):
     """New networks have zero biases and unit norms, which would hide a fault in either."""
     generator = torch.Generator().manual_seed(1)
-    for name, tensor in network.state_dict().items():
+    for name, tensor in sorted(state.items()):
         if tensor.ndim == 1 and tensor.is_floating_point():
             noise = torch.rand(tensor.shape, generator=generator)
             tensor += 0.2 * noise if name.endswith(("weight", "var")) else 0.02 * (noise - 0.5)
+    return state

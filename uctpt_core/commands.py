@@ -60,6 +60,8 @@ def predict(given: Namespace) -> int:
 def run(given: Namespace) -> None:
     """Run the methods, then print the report."""
     methods = PAPER_METHODS if given.methods is None else _list(given.methods)
+    if not methods:
+        raise InputError("--methods needs at least one method.")
     options = _options(given, methods)
     dataset = load_dataset(given.dataset, given.data_root, _classes(given))
     model = uctpt.load_model(given.model, given.device, given.precision)
@@ -89,17 +91,19 @@ def report(given: Namespace) -> None:
         write_csv(given.csv, (row for stored in runs for row in prediction_rows(stored)))
 
 
-def record(given: Namespace) -> None:
-    """Run or list the book's experiments."""
+def record(given: Namespace) -> int:
+    """Run or list the book's experiments. The status is 1 if some data was missing."""
     from uctpt_core.study.recording import Recorder
 
     recorder = Recorder(
         *(given.profile, given.out, given.data_root, given.checkpoints),
         *(given.limit, given.device, given.precision),
     )
-    for job in [] if given.list else recorder.jobs(given.experiments):
-        recorder.record(job)
+    left_out = [] if given.list else recorder.record(given.experiments)
     print(recorder.status(given.experiments).to_string(index=False))
+    for reason in left_out:
+        print(f"Left out. {reason}", file=sys.stderr)
+    return int(bool(left_out))
 
 
 def verify(given: Namespace) -> int:
@@ -185,7 +189,11 @@ def _options(given: Namespace, methods: Any) -> dict[str, Any]:
         key, equals, value = pair.partition("=")
         if not equals:
             raise InputError(f"--set takes KEY=VALUE; got {pair!r}.")
-        options[key.strip().replace("-", "_")] = value
+        key = key.strip().replace("-", "_")
+        if key in ("device", "precision"):
+            setattr(given, key, value)
+        else:
+            options[key] = value
     for method in methods:
         preset(method, **options)
     return options

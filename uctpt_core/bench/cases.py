@@ -14,7 +14,7 @@ from open_clip import CLIP, IMAGENET_CLASSNAMES
 from PIL import Image
 
 from uctpt_core.bench.baseline import Baseline
-from uctpt_core.bench.meters import Timed, matmul_rate, operations, peak_memory, seconds
+from uctpt_core.bench.meters import Paced, Timed, operations, peak_memory, seconds
 from uctpt_core.bench.workload import SIX, Workload
 from uctpt_core.classifier import Panel, settings_for
 from uctpt_core.data.cache import FeatureCache
@@ -43,9 +43,8 @@ def picture(index: int) -> Image.Image:
 
 def tuned(work: Workload, case: str, scratch: Path) -> dict[str, Any]:
     """A method or all ``six`` on new images, or with their features ``cached-``."""
-    plain = load_model(work.model, work.device, work.precision)
-    hardware, tower = plain.hardware, Timed(plain.image)
-    model, method = replace(plain, image=tower), case.removeprefix("cached-")
+    model = load_model(work.model, work.device, work.precision)
+    hardware, method = model.hardware, case.removeprefix("cached-")
     names = SIX if method == "six" else [method]
     settings = {name: settings_for(model, name, **work.options) for name in names}
     views = view_settings(model, settings[names[0]].views, settings[names[0]].augmix)
@@ -57,17 +56,19 @@ def tuned(work: Workload, case: str, scratch: Path) -> dict[str, Any]:
         encode_image(model, picture(0), views, cache)
     elif hardware.device.type == "cuda":
         panel(picture(work.images))  # Kernels are chosen on first use of each shape.
-    splits = []
+    splits, paced = [], Paced(model.image, hardware)
+    panel.model = replace(model, image=paced)
     for image in (picture(0 if cache else index) for index in range(work.images)):
-        tower.seconds = 0
-        total = seconds(panel, image)
+        in_tower, pacing = paced.tower.seconds, paced.product.seconds
+        total = seconds(panel, image) - (paced.product.seconds - pacing)
         batches = view_batches(image, views, hardware.device, 2 * hardware.view_chunk)
-        splits.append((total, 0 if cache else seconds(max, map(len, batches)), tower.seconds))
+        making = 0 if cache else seconds(max, map(len, batches))
+        splits.append((total, making, paced.tower.seconds - in_tower))
     result |= _split(splits) | peak_memory(hardware.device)
-    if not cache:
-        rate = matmul_rate(hardware)
-        needed = views.count * operations(lambda: plain.encode_views([blank])) / 1e9
-        result |= {"matmul_gflops": rate, "image_share": needed / result["image_seconds"] / rate}
+    if paced.products:
+        each = operations(lambda: model.encode_views([blank])) / 1e9
+        achieved = each * paced.views / paced.tower.seconds
+        result |= {"matmul_gflops": paced.rate, "image_share": achieved / paced.rate}
     return result
 
 

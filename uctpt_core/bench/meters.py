@@ -1,8 +1,8 @@
 """Measuring time, memory, arithmetic and the machine's matrix-multiply rate."""
 
-import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from uctpt_core.models.hardware import Hardware
+
+PRODUCTS = 4
 
 
 class Timed:
@@ -54,16 +56,31 @@ def operations(work: Callable[[], Any]) -> int:
     return counter.get_total_flops()
 
 
-def matmul_rate(hardware: Hardware) -> float:
-    """GFLOP/s of plain products: the median of nine, for the fastest of three shapes."""
-    rows, rates = 1576 if hardware.device.type == "cpu" else 12608, []
-    for inner, outer in ((768, 3072), (3072, 768), (2048, 2048)):
-        a = torch.randn(rows, inner).to(hardware.device, hardware.dtype)
-        b = torch.randn(inner, outer).to(a)
-        out = a @ b
-        times = [seconds(lambda: torch.mm(a, b, out=out)) for _ in range(9)]  # noqa: B023
-        rates.append(2 * rows * inner * outer / statistics.median(times) / 1e9)
-    return max(rates)
+class Paced:
+    """An image tower whose every call is followed by plain matrix products.
+
+    A shared machine's speed drifts from second to second, so the tower can only be
+    compared with a rate measured beside it.
+    """
+
+    def __init__(self, tower: Callable[..., Any], hardware: Hardware) -> None:
+        rows = 1576 if hardware.device.type == "cpu" else 12608  # 8 or 64 views of a ViT-B/16
+        a = torch.randn(rows, 3072).to(hardware.device, hardware.dtype)
+        b = torch.randn(3072, 768).to(a)
+        self.tower, self.product = Timed(tower), Timed(partial(torch.mm, a, b, out=a @ b))
+        self.operations, self.products, self.views = 2 * rows * 3072 * 768, 0, 0
+
+    def __call__(self, views: torch.Tensor) -> Any:
+        result = self.tower(views)
+        for _ in range(PRODUCTS):
+            self.product()
+        self.products, self.views = self.products + PRODUCTS, self.views + len(views)
+        return result
+
+    @property
+    def rate(self) -> float:
+        """The products' GFLOP/s so far."""
+        return self.operations * self.products / self.product.seconds / 1e9
 
 
 def _now() -> float:

@@ -72,9 +72,7 @@ def extrapolate(few: Result, many: Result, classes: int) -> Result:
     growing = [key for key in ("text_seconds", "peak_gb", "gpu_gb") if key in many]
     line = many | {key: many[key] + reach * (many[key] - few[key]) for key in growing}
     line["seconds"] += line["text_seconds"] - many["text_seconds"]
-    note = (
-        f"does not fit in memory; extrapolated from {few['classes']} and {many['classes']} classes"
-    )
+    note = f"does not fit; extrapolated from {few['classes']} and {many['classes']} classes"
     return line | {"extrapolated": note}
 
 
@@ -83,9 +81,10 @@ def describe(rows: list[Result]) -> str:
     first, frame = rows[0], pd.DataFrame(rows).set_index("case")
     weights = " (random weights)" if first["model"].endswith(":random") else ""
     table = frame[[column for column in COLUMNS if column in frame]].rename(columns=COLUMNS)
+    views = first["options"].get("views", 64)
     lines = [
-        f"{first['model']}{weights}, {first['classes']} classes, {first['options'].get('views', 64)} "
-        f"views of generated images, {first['precision']} on {first['hardware']}",
+        f"{first['model']}{weights}, {first['classes']} classes, {views} views of generated "
+        f"images, {first['precision']} on {first['hardware']}",
         table.to_string(float_format="{:.2f}".format, na_rep="", index_names=False),
         *(f"{row['case']}: {row['extrapolated']}" for row in rows if row["extrapolated"]),
     ]

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from huggingface_hub import HfApi
+from huggingface_hub import HfApi, hf_hub_url
+from huggingface_hub.file_download import http_get
 from huggingface_hub.hf_api import RepoFile
+from huggingface_hub.utils import build_hf_headers
 
 from uctpt_core.data.archives import unpack
 from uctpt_core.data.catalogue import DATASETS, Entry, Source, canonical
@@ -63,17 +65,29 @@ def _fetch(source: Source, staging: Path, api: HfApi) -> list[Path]:
         raise InputError(f"{source.repo} has no {source.pattern}.")
     size = sum(file.size for file in wanted)
     print(f"Downloading {size / 1e6:,.1f} MB from {source.repo}.", file=sys.stderr, flush=True)
-    paths = []
-    for file in sorted(wanted, key=lambda file: file.path):
-        path = Path(api.hf_hub_download(source.repo, file.path, local_dir=staging, **where))
-        expected = source.sha256 or (file.lfs and file.lfs.sha256)
-        with path.open("rb") as content:
-            digest = hashlib.file_digest(content, "sha256").hexdigest()
-        if expected and digest != expected:
-            path.unlink()
-            raise InputError(f"{file.path} has the wrong SHA-256, and was deleted.")
-        paths.append(path)
-    return paths
+    return [
+        _fetch_file(
+            hf_hub_url(source.repo, file.path, endpoint=api.endpoint, **where),
+            staging / file.path.replace("/", "-"),
+            file.size,
+            source.sha256 or (file.lfs.sha256 if file.lfs else None),
+        )
+        for file in sorted(wanted, key=lambda file: file.path)
+    ]
+
+
+def _fetch_file(url: str, path: Path, size: int, sha256: str | None) -> Path:
+    # hf_hub_download discards a partial file when it is interrupted; this layer below it resumes.
+    with path.open("ab") as file:
+        if (have := file.tell()) < size:
+            headers = build_hf_headers()
+            http_get(url, file, resume_size=have, headers=headers, expected_size=size)
+    with path.open("rb") as content:
+        digest = hashlib.file_digest(content, "sha256").hexdigest()
+    if path.stat().st_size != size or sha256 not in (None, digest):
+        path.unlink()
+        raise InputError(f"{path.name} has the wrong size or SHA-256, and was deleted.")
+    return path
 
 
 def _install(files: list[Path], unpacked: Path, entry: Entry, home: Path) -> None:

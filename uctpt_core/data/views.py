@@ -16,6 +16,7 @@ from uctpt_core.seeds import stream
 
 CROP_AREA = (0.08, 1.0)
 CROP_RATIO = (3 / 4, 4 / 3)
+LONG = 200  # times the short side
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,13 @@ class ViewSettings:
 
 
 def plain_view(image: Image.Image, size: int) -> Image.Image:
-    """Bicubic resize of the short side, then a centre crop.
-
-    Only the crop is resampled, so a very long image costs no more than a square one.
-    """
+    """Bicubic resize of the short side, then a centre crop."""
     resized = [int(size * side / min(image.size)) for side in image.size]
     left, top = (round((side - size) / 2) for side in resized)
+    if max(resized) <= LONG * size:
+        whole = image.resize((resized[0], resized[1]), Image.Resampling.BICUBIC)
+        return whole.crop((left, top, left + size, top + size))
+    # The same up to rounding, without the gigabytes that resizing all of a strip could take.
     x, y = image.width / resized[0], image.height / resized[1]
     right, bottom = min((left + size) * x, image.width), min((top + size) * y, image.height)
     return image.resize((size, size), Image.Resampling.BICUBIC, (left * x, top * y, right, bottom))

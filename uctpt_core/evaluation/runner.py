@@ -38,6 +38,7 @@ def run(
     *,
     limit: int | None = None,
     seed: int = 0,
+    subset_seed: int | None = None,
     keep: Collection[str] = (),
     cache: FeatureCache | bool = True,
     progress: bool = True,
@@ -54,6 +55,7 @@ def run(
         methods: Names, or ``{label: {"method": name, **options}}`` for variants.
         limit: Use a seeded, class-balanced subset of this many images.
         seed: Decides the subset and, with each image's pixels, its random draws.
+        subset_seed: Decides the subset instead, to compare seeds on the same images.
         keep: Also store any of ``signs``, ``geometry``, ``prompt`` and ``views``.
         cache: A :class:`FeatureCache`; or whether to use the default one.
         progress: Show a bar on standard error.
@@ -73,10 +75,11 @@ def run(
         raise InputError("Running normalisation depends on the order of images: use one process.")
     store = FeatureCache() if cache is True else cache or None
     panel = Panel(model, dataset.classes, settings, seed, store)
-    items = balanced_order(dataset.items, seed)[:limit][rank::shards]
+    subset_seed = seed if subset_seed is None else subset_seed
+    items = balanced_order(dataset.items, subset_seed)[:limit][rank::shards]
     if Path(out, "run.json").exists() and load_run(out).manifest["dataset"]["name"] == dataset.name:
         _check_images(load_run(out), dataset)
-    writer = Writer(Path(out), _manifest(panel, dataset, keep))
+    writer = Writer(Path(out), _manifest(panel, dataset, keep, subset_seed))
     try:
         _classify(panel, dataset, items, writer, keep, progress and rank == 0)
     finally:
@@ -174,7 +177,9 @@ def _check_images(stored: Run, dataset: Dataset) -> None:
         raise InputError(f"{row.path} {change} since {stored.folder} was made. Use another --out.")
 
 
-def _manifest(panel: Panel, dataset: Dataset, keep: Collection[str]) -> dict[str, Any]:
+def _manifest(
+    panel: Panel, dataset: Dataset, keep: Collection[str], subset_seed: int
+) -> dict[str, Any]:
     def sha256(file: str | None) -> str | None:
         return file and hashlib.sha256(Path(file).expanduser().read_bytes()).hexdigest()
 
@@ -192,6 +197,7 @@ def _manifest(panel: Panel, dataset: Dataset, keep: Collection[str]) -> dict[str
         "model": {key: getattr(model, key) for key in ("name", "label", "fingerprint", "scale")},
         "precision": model.hardware.precision,
         "seed": panel.seed,
+        "subset_seed": subset_seed,
         "keep": sorted(set(keep)),
         "environments": [{"hardware": model.hardware.describe(), "versions": versions}],
         "skipped": {},

@@ -65,7 +65,10 @@ def verify(
     sample = sorted(counts.index, key=lambda path: (-counts[path], stream(seed, path).random()))[
         :images
     ]
-    order = {item.path: at for at, item in enumerate(balanced_order(dataset.items, panel.seed))}
+    order = {
+        item.path: at
+        for at, item in enumerate(balanced_order(dataset.items, manifest["subset_seed"]))
+    }
     labels, stored, gaps = dict(dataset.items), run.records(columns=["label", "logits"]), {}
     for path in sample:
         rows = stored[stored.path == path].set_index("method")

@@ -110,7 +110,7 @@ def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
             "number of classes": len(run["dataset"]["classes"]),
             **{f"class {at}": name for at, name in enumerate(run["dataset"]["classes"])},
             "model": run["model"]["fingerprint"],
-            **{key: run[key] for key in ("precision", "seed", "keep")},
+            **{key: run[key] for key in ("precision", "seed", "subset_seed", "keep")},
         }
         for method, entry in run["methods"].items():
             # An option added since the run was made had its default. A checkpoint may move.

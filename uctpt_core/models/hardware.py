@@ -86,7 +86,7 @@ def choose_hardware(device: str | torch.device | None, precision: str | None) ->
     views, tokens = (64, 8192) if on_gpu else (8, 1536)
     share = min(1.0, free / ((4 if on_gpu else 1) * GB))
     views, tokens = max(1, int(views * share)), max(64, int(tokens * share))
-    return Hardware(device, precision, views, tokens, graph_bytes=min(2 * GB, free // 4))
+    return Hardware(device, precision, views, tokens, graph_bytes=min(3 * GB // 2, free // 4))
 
 
 def _choose_device(name: str | torch.device | None) -> torch.device:

@@ -29,7 +29,6 @@ class ClipViT:
         patches = vit.conv1(views).flatten(2).mT.float()
         x = torch.cat([vit.class_embedding.expand(count, 1, -1), patches], dim=1)
         x, length = x + vit.positional_embedding, x.shape[1]
-        mask = x.new_zeros(()) if prompts else None  # Derivatives need written-out attention.
         blocks, means = vit.transformer.resblocks, []
         for done, block in enumerate(blocks):
             if done < len(prompts):
@@ -39,7 +38,7 @@ class ClipViT:
             else:
                 means.append(x.mean(1))
             is_last = done == len(blocks) - 1
-            x = pre_norm_layer(block, x, mask, (lambda x: x[:, 0]) if is_last else every_token)
+            x = pre_norm_layer(block, x, None, (lambda x: x[:, 0]) if is_last else every_token)
         return vit.ln_post(x) @ vit.proj, means
 
 

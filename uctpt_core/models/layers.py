@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from open_clip.transformer import QuickGELU
 from torch import Tensor, nn
-from torch.nn.functional import linear, scaled_dot_product_attention
+from torch.autograd import forward_ad
+from torch.nn.functional import linear, scaled_dot_product_attention, silu
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 Select = Callable[[Tensor], Tensor]
@@ -20,15 +21,13 @@ def every_token(x: Tensor) -> Tensor:
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, heads: int, mask: Tensor | None) -> Tensor:
-    """softmax(q kᵀ / √d + mask) v for each head; [B, T, w] each, mask [B, 1, T, T].
-
-    A mask selects the written-out form: the fused kernel has no forward-mode derivative.
-    """
+    """softmax(q kᵀ / √d + mask) v for each head; [B, T, w] each, mask [B, 1, T, T]."""
     q, k, v = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (q, k, v))
-    if mask is None:
-        mixed = scaled_dot_product_attention(q, k, v)
+    if _has_tangent(q):  # The fused kernel has no forward-mode derivative.
+        scores = (q * q.shape[-1] ** -0.5) @ k.mT
+        mixed = (scores if mask is None else scores + mask).softmax(-1) @ v
     else:
-        mixed = ((q * q.shape[-1] ** -0.5) @ k.mT + mask).softmax(-1) @ v
+        mixed = scaled_dot_product_attention(q, k, v, mask)
     return mixed.transpose(1, 2).flatten(2)
 
 
@@ -37,7 +36,13 @@ def pre_norm_layer(block: Any, x: Tensor, mask: Tensor | None, keep: Select) -> 
     attn = block.attn
     q, k, v = linear(block.ln_1(x), attn.in_proj_weight, attn.in_proj_bias).chunk(3, dim=-1)
     x = keep(x) + block.ls_1(attn.out_proj(keep(attention(q, k, v, attn.num_heads, mask))))
-    return x + block.ls_2(block.mlp(block.ln_2(x)))
+    hidden, activation = block.mlp.c_fc(block.ln_2(x)), block.mlp.gelu
+    # The widest tensor is overwritten when no derivative will need it.
+    in_place = isinstance(activation, nn.SiLU) and not (
+        hidden.requires_grad or _has_tangent(hidden)
+    )
+    hidden = silu(hidden, inplace=True) if in_place else activation(hidden)
+    return x + block.ls_2(block.mlp.c_proj(hidden))
 
 
 def post_norm_layer(block: Any, x: Tensor, mask: Tensor | None, keep: Select) -> Tensor:
@@ -73,3 +78,7 @@ def cast_matrices(network: nn.Module, dtype: torch.dtype) -> None:
         if isinstance(module, nn.Linear | nn.Conv2d) or hasattr(module, "in_proj_weight"):
             for parameter in module.parameters(recurse=False):
                 parameter.data = parameter.data.to(dtype)
+
+
+def _has_tangent(x: Tensor) -> bool:
+    return forward_ad.unpack_dual(x).tangent is not None

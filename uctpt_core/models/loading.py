@@ -28,6 +28,7 @@ REMOTECLIP = {
 NAMED = ("small", *OPENAI, "biomedclip", *REMOTECLIP)
 
 
+@torch.inference_mode(False)  # Weights made in inference mode could not take part in a step.
 def load_model(
     name: str = DEFAULT_MODEL,
     device: str | torch.device | None = None,

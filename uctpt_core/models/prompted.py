@@ -17,7 +17,7 @@ from uctpt_core.seeds import stream
 
 Part = Callable[..., Tensor]
 RANDOM_PROMPT_STD = 0.02
-SAVED_WIDTHS = 12  # A block's backward pass needs about this many floats a token, over the width.
+SAVED_WIDTHS = 13  # A block's derivatives need about this many floats a token, over the width.
 
 
 class PromptedModel:

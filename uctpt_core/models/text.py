@@ -22,9 +22,14 @@ class TextTower(ABC):
     start_id: int
     end_id: int
     context_length: int
-    words: Tensor  # [vocabulary, w]
+    table: Any  # the word embedding
     blocks: Sequence[Any]
     hardware: Hardware
+
+    @property
+    def words(self) -> Tensor:
+        """The word vectors, [vocabulary, w]."""
+        return self.table.weight
 
     @abstractmethod
     def enter(self, x: Tensor, rows: Rows) -> Tensor:
@@ -81,7 +86,7 @@ class ClipText(TextTower):
         self.tokenize = tokenizer.encode
         self.start_id, self.end_id = tokenizer.sot_token_id, tokenizer.eot_token_id
         self.context_length = network.context_length
-        self.words = network.token_embedding.weight
+        self.table = network.token_embedding
         self.blocks = network.transformer.resblocks
 
     def enter(self, x: Tensor, rows: Rows) -> Tensor:
@@ -112,7 +117,7 @@ class BertText(TextTower):
         self.tokenize = lambda text: tokenizer.encode(text, add_special_tokens=False, verbose=False)
         self.start_id, self.end_id = tokenizer.cls_token_id, tokenizer.sep_token_id
         self.context_length = min(256, bert.config.max_position_embeddings)
-        self.words = bert.embeddings.word_embeddings.weight
+        self.table = bert.embeddings.word_embeddings
         self.blocks = bert.encoder.layer
 
     def enter(self, x: Tensor, rows: Rows) -> Tensor:

@@ -27,13 +27,13 @@ def wrap_clip(name: str, network: Any, tokenizer: Any, hardware: Hardware) -> Mo
         sides = {config["size"]} if isinstance(config["size"], int) else set(config["size"])
         _require(len(sides) == 1, "an input that is not square")
         image = _image_tower(network.visual)
-        prepare(network, hardware)
         text = _text_tower(getattr(network, "text", network), tokenizer, hardware)
     except NotImplementedError as error:
         raise InputError(
             f"{name} is not supported, because it uses {error}. "
             "Supported: ViT or ResNet image towers with CLIP or BERT text towers."
         ) from None
+    prepare(network, hardware)
     label = f"{name} (random weights)" if name.endswith(":random") else name
     return Model(
         name=name,

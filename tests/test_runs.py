@@ -1,0 +1,160 @@
+"""Runs: what they store, what they reuse and what they refuse."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import uctpt_core as uctpt
+from tiny import picture, write_tiny_clip
+from uctpt_core.evaluation import runner
+from uctpt_core.evaluation.records import part_files
+from uctpt_core.evaluation.verify import same_result, verify
+from uctpt_core.report.tables import report_text
+
+RUNNING = {"running": {"method": "uc-tpt", "views": 1, "normalisation": "running"}}
+
+
+@pytest.fixture
+def go(tiny, animals, tmp_path):
+    def go(out="run", methods=("zero-shot", "uc-tpt"), model=tiny, dataset=None, **options):
+        dataset = dataset or uctpt.load_dataset(animals)
+        options = {"views": 4, "progress": False} | options
+        return uctpt.run(model, dataset, tmp_path / out, methods, **options)
+
+    return go
+
+
+def test_records_open_in_pandas_and_equal_the_classifier(go, tiny, animals):
+    run = go(keep=["signs", "prompt", "views", "geometry"])
+    frame = pd.read_parquet(run.folder / "records").set_index(["method", "path"])
+    row = frame.loc["uc-tpt", "dog/2.png"]
+    result = uctpt.Classifier(tiny, run.classes, views=4)(animals / "dog/2.png")
+    step = result.steps[0]
+    assert (len(frame), row.label) == (24, 1)
+    assert np.array_equal(row.logits, result.logits) and np.array_equal(row.gate, step.weights.gate)
+    assert np.array_equal(row.prompt, result.prompt.flatten())
+    assert np.array_equal(np.unpackbits(bytearray(row.signs)), step.gradient.flatten() > 0)
+    assert row.confidence_before == pytest.approx(result.confidence_before)
+    assert row.mean_gate == pytest.approx(float(step.weights.gate.mean()))
+    assert frame.drift["zero-shot"].max() < 1e-3 < frame.drift["uc-tpt"].min()
+    manifest = json.loads((run.folder / "run.json").read_text())
+    assert (manifest["format"], manifest["model"]["fingerprint"]) == (1, tiny.fingerprint)
+    assert set(manifest["methods"]["uc-tpt"]["settings"]) == set(uctpt.Settings.model_fields)
+    assert "torch" in manifest["environments"][0]["versions"]
+
+
+def test_more_images_or_methods_compute_only_what_is_missing(go, monkeypatch):
+    whole, computed, rows = go("whole", cache=False).records(), [], runner._rows
+    assert go(methods=["uc-tpt"], limit=6).records().label.value_counts().tolist() == [2, 2, 2]
+    monkeypatch.setattr(
+        runner, "_rows", lambda *given: computed.extend(made := rows(*given)) or made
+    )
+    pd.testing.assert_frame_equal(go().records(), whole, check_exact=True)
+    go()
+    assert len(computed) == 24 - 6
+
+
+def test_running_normalisation_resumes_and_is_never_sharded(go, monkeypatch):
+    go(methods=RUNNING, limit=5)
+    resumed = go(methods=RUNNING).records()
+    pd.testing.assert_frame_equal(resumed, go("whole", RUNNING).records(), check_exact=True)
+    assert resumed.mean_gate.nunique() > 2
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(uctpt.InputError, match="one process"):
+        go(methods=RUNNING)
+
+
+def test_the_dataset_sets_the_protocol_and_an_option_overrides_it(go, animals):
+    shifted = replace(uctpt.load_dataset(animals), augmix=False, natural_shift=True)
+    for out, options, expected in [("a", {}, False), ("b", {"augmix": True}, True)]:
+        stored = go(out, dataset=shifted, limit=1, **options).manifest["methods"]["uc-tpt"]
+        assert (stored["settings"]["augmix"], stored["settings"]["natural_shift"]) == (
+            expected,
+            True,
+        )
+
+
+def test_other_settings_are_refused_by_name_and_change_nothing(go, animals, tmp_path):
+    run = go(limit=3)
+    before = {file: file.read_bytes() for file in run.folder.rglob("*.*") if file.name != ".lock"}
+    other = uctpt.load_model(write_tiny_clip(tmp_path / "other", text_cfg={"layers": 2}), "cpu")
+    reordered = uctpt.load_dataset(animals, classes=["dog", "cat", "owl"])
+    for change, message in [
+        ({"views": 8}, "views of .* was 4, now 8"),
+        ({"seed": 1}, "seed was 0, now 1"),
+        ({"model": other}, "model was .*now .*other"),
+        ({"dataset": reordered}, "class 0 was 'cat', now 'dog'"),
+        ({"gate": lambda u: u}, "gate of .*now 'function <lambda>"),
+    ]:
+        with pytest.raises(uctpt.InputError, match=message):
+            go(**change)
+    picture(99, (64, 64)).save(animals / run.records().path[0])
+    with pytest.raises(uctpt.InputError, match="has changed"):
+        go()
+    assert all(file.read_bytes() == content for file, content in before.items())
+
+
+def test_unreadable_files_are_named_counted_and_tried_again(go, animals, capsys):
+    (animals / "cat/0.png").write_bytes((animals / "cat/0.png").read_bytes()[:200])
+    run = go()
+    assert "Skipped cat/0.png" in capsys.readouterr().err
+    assert "Skipped 1 unreadable:\n  cat/0.png" in report_text(run)
+    assert uctpt.summarise(run)[["n", "skipped", "subset"]].values.tolist() == [[11, 1, False]] * 2
+    picture(0).save(animals / "cat/0.png")
+    assert uctpt.summarise(go())[["n", "skipped"]].values.tolist() == [[12, 0]] * 2
+
+
+def test_a_kill_during_the_merge_leaves_no_duplicates(go):
+    run = go()
+    expected, (part,) = run.records(), part_files(run.folder)
+    shutil.copy(part, part.with_name("part-left-over.parquet"))
+    part.with_name(".torn.partial").write_bytes(b"PAR1")
+    pd.testing.assert_frame_equal(run.records(), expected)
+    assert len(pd.read_parquet(go().folder / "records")) == len(expected)
+
+
+def test_damaged_or_newer_records_are_named(go):
+    run = go()
+    (part,) = part_files(run.folder)
+    part.write_bytes(part.read_bytes()[:-9])
+    with pytest.raises(uctpt.InputError, match=f"{part.name} is damaged"):
+        run.records()
+    (run.folder / "run.json").write_text('{"format": 2}')
+    with pytest.raises(uctpt.InputError, match="format 2"):
+        uctpt.load_run(run.folder)
+
+
+def test_summary_pairs_on_the_common_images_and_labels_its_rows(go):
+    go(methods=["zero-shot"])
+    run = go(methods={"same": {"method": "zero-shot"}, "uc-tpt": {"injection": "vector"}}, limit=6)
+    summary = uctpt.summarise(run).set_index("method")
+    rows = run.records("zero-shot")
+    right = np.stack(rows.logits).argmax(1) == rows.label
+    assert summary.accuracy["zero-shot"] == pytest.approx(100 * right.mean())
+    assert summary.loc["same", ["n", "subset", "delta_nll", "delta_nll_high"]].tolist() == [
+        6,
+        True,
+        0,
+        0,
+    ]
+    assert summary.label["uc-tpt"] == "uc-tpt (random mapper)"
+
+
+def test_verify_passes_and_notices_a_changed_record(go, tiny):
+    run = go(methods={"uc-tpt": {}, **RUNNING})
+    assert max(verify(run, tiny, None, images=12).gaps.values()) < 1e-6
+    (part,) = part_files(run.folder)
+    frame = pd.read_parquet(part)
+    frame.at[0, "logits"] = -frame.logits[0]
+    frame.to_parquet(part)
+    assert not verify(run, tiny, None, images=12).passed
+
+
+def test_what_counts_as_the_same_result():
+    assert same_result(np.r_[np.full(95, 1e-4), np.full(5, 2e-2)])
+    assert not same_result(np.r_[np.zeros(94), np.full(6, 2e-4)])
+    assert not same_result(np.r_[np.zeros(99), 3e-2])

@@ -1,0 +1,1 @@
+"""The book's experiments: what they are, recording them, and reading them in notebooks."""

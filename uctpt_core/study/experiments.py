@@ -1,0 +1,242 @@
+"""Every experiment of the book. ``uctpt record`` runs this list, and the notebooks read it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Any
+
+from uctpt_core.data.catalogue import BIOMEDICAL, DOMAINNET, NATURAL_SHIFTS, PACS, REMOTE_SENSING
+from uctpt_core.method.presets import METHODS, PAPER_METHODS
+
+PROFILES = ("cpu", "colab", "paper")
+Variant = dict[str, Any]  # {"method": name, **options}
+
+
+def variant(method: str = "uc-tpt", **options: Any) -> Variant:
+    """A method with some options changed."""
+    return {"method": method, **options}
+
+
+def key_of(chosen: Variant) -> str:
+    """A variant's name in the records, such as ``uc-tpt k0=5``."""
+    changes = [f"{name}={value}" for name, value in chosen.items() if name != "method"]
+    return " ".join([chosen["method"], *changes])
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Rows of a table, and where each profile runs them."""
+
+    rows: dict[str, Variant]
+    cpu: dict[str, int | None]  # dataset: how many images the small model takes; None for all
+    gpu: tuple[str, ...]  # datasets of the colab and paper profiles
+    colab: int = 100  # images a dataset there; the paper profile takes all
+    models: tuple[str, ...] = ("ViT-B-16",)
+    seeds: tuple[int, ...] = (0,)
+    precisions: tuple[str | None, ...] = (None,)
+    keep: tuple[str, ...] = ()
+    folder: str = ""  # experiments that share a folder share their records
+    deep_rows: dict[str, Variant] = field(default_factory=dict)  # too deep for the small model
+    paper_only: tuple[str, ...] = ()  # datasets too large to fetch on Colab
+    paper: int | None = None
+
+
+def _methods(names: Iterable[str]) -> dict[str, Variant]:
+    return {name: variant(name) for name in names}
+
+
+def _sweep(symbol: str, option: str, values: Iterable[Any], default: Any) -> dict[str, Variant]:
+    return {
+        f"{symbol} = {value}": variant(**({} if value == default else {option: value}))
+        for value in values
+    }
+
+
+_ALL = _methods(METHODS)
+_SIX = ("dtd", "pets", "caltech101", "ucf101", "flowers102", "aircraft")
+_NINE = (*_SIX, "eurosat", "cars", "food101-published")
+_FIVE = ("dtd", "flowers102", "pets", "eurosat", "cars")
+_BOTH = ("ViT-B-16", "RN50")
+_TERMS = ("align", "variance", "jacobian")
+_RIVALS = {"c-tpt": "dispersion", "o-tpt": "orthogonality", "a-tpt": "angular"}
+_STARTS: dict[str, dict[str, Any]] = {
+    "manual": {},
+    "random": {"random_prompt": True},
+    "cool": {"template": "the photo of the cool {}."},
+}
+CHECKPOINTS = {"CoOp": "coop.pt", "CoCoOp": "cocoop.pt", "MaPLe": "maple.pt"}
+
+
+def _ablation(rows: dict[str, Variant], gpu: tuple[str, ...] = _SIX, **more: Any) -> Experiment:
+    cpu: dict[str, int | None] = {"pacs-art": 200, "cifar10": 300}
+    return Experiment(rows, cpu, gpu, 50, keep=("geometry", "signs"), folder="ablations", **more)
+
+
+EXPERIMENTS: dict[str, Experiment] = {
+    "main": Experiment(
+        _ALL,
+        dict.fromkeys(("pets", "caltech101", "cifar10")),
+        ("imagenet", *_NINE),
+        models=_BOTH,
+        keep=("geometry",),
+        paper_only=("sun397",),
+    ),
+    "domain-shift": Experiment(_ALL, dict.fromkeys(PACS), (*PACS, *DOMAINNET)),
+    "natural-shift": Experiment(_ALL, {}, NATURAL_SHIFTS, models=_BOTH),
+    "biomedical": Experiment(_ALL, {}, BIOMEDICAL, models=("biomedclip",)),
+    "remote-sensing": Experiment(_ALL, {}, REMOTE_SENSING, models=("remoteclip",)),
+    "learned-prompts": Experiment(
+        {
+            f"{trainer} + {method}": variant(method, checkpoint=file)
+            for trainer, file in CHECKPOINTS.items()
+            for method in PAPER_METHODS
+            if method != "r-tpt"
+        },
+        {},
+        _NINE,
+        colab=30,
+        paper_only=("sun397",),
+    ),
+    "seeds": Experiment(
+        _methods(PAPER_METHODS),
+        {"pacs-art": None},
+        ("dtd", "flowers102", "food101-published", "caltech101", "cars"),
+        seeds=(0, 1, 2),
+    ),
+    "jacobian": Experiment(
+        {"exact": variant(jacobian="exact"), **_sweep("probes", "probes", (1, 4, 16, 64), 1)},
+        {"cifar10": 20},
+        ("eurosat",),
+        colab=20,
+        paper=20,
+        keep=("signs", "views"),
+    ),
+    "precision": Experiment(
+        {name: variant(name, views=8) for name in ("zero-shot", "tpt", "o-tpt", "uc-tpt")},
+        {"pacs-art": 28},
+        ("pets",),
+        precisions=("float32", "float16", "bfloat16"),
+        keep=("signs",),
+        paper=500,
+    ),
+    "components": _ablation(
+        {
+            "entropy alone": variant(objective="entropy", gate="none", reg_weight=0),
+            "+ gate": variant(objective="entropy", reg_weight=0),
+            "+ target": variant(reg_weight=0),
+            "+ regulariser (uc-tpt)": variant(),
+            "+ vector conditioning": variant(injection="vector"),
+            "regulariser alone": variant("regulariser-only", regularisers="topology"),
+        },
+        _NINE,
+    ),
+    "uncertainty-terms": _ablation(
+        {
+            " + ".join(terms): variant(uncertainties=",".join(terms)) if count < 3 else variant()
+            for count in (1, 2, 3)
+            for terms in combinations(_TERMS, count)
+        },
+        _NINE,
+    ),
+    "loss-shape": _ablation(
+        {
+            "traditional": variant(objective="entropy", gate="none"),
+            "shape only": variant(gate="none"),
+            "uncertainty only": variant(objective="entropy"),
+            "full": variant(),
+        }
+    ),
+    "conditioning": _ablation(
+        {
+            "none": variant(injection="none"),
+            "scalar, as printed": variant(injection="scalar"),
+            "vector": variant(injection="vector"),
+            "vector, mapper tuned": variant(injection="vector", tune_mapper=True),
+            **{f"image layer {n}": variant(injection="vector", image_layer=n) for n in (2, 4)},
+            **{f"text layer {n}": variant(injection="vector", text_layer=n) for n in (3, 5)},
+        },
+        ("caltech101",),
+        deep_rows={f"image layer {n}": variant(injection="vector", image_layer=n) for n in (8, 11)},
+    ),
+    "fusion": _ablation(
+        {
+            "additive": variant(),
+            "weighted 0.6:0.2:0.2": variant(fusion="weighted"),
+            "weighted 0.2:0.6:0.2": variant(fusion="weighted", fusion_weights="0.2,0.6,0.2"),
+            "rank": variant(fusion="rank"),
+            "per-component": variant(fusion="per-component"),
+            "z-score": variant(normalisation="z-score"),
+        },
+        _NINE,
+    ),
+    "gates": _ablation(
+        _sweep(
+            "gate", "gate", ("sigmoid", "tanh", "inverse-square", "exponential", "none"), "sigmoid"
+        )
+    ),
+    "k0": _ablation(_sweep("k₀", "k0", (1, 5, 10, 20), 10), _FIVE),
+    "u0": _ablation(_sweep("u₀", "u0", (0, 0.01, 0.1, 0.5), 0.01), _FIVE),
+    "lambda": _ablation(_sweep("λ", "reg_weight", (0, 10, 40, 80, 160), 80), _FIVE),
+    "noise-samples": _ablation(_sweep("K", "noise_samples", (2, 5, 10), 5), _FIVE),
+    "with-uncertainty": _ablation(
+        {
+            **_methods(("tpt", "r-tpt", *_RIVALS)),
+            "r-tpt + uncertainty": variant(regularisers="none", prediction="ensemble"),
+            **{f"{name} + uncertainty": variant(regularisers=r) for name, r in _RIVALS.items()},
+        },
+        _NINE,
+    ),
+    "combined": _ablation(
+        {
+            "uc-tpt": variant(),
+            **{f"+ {name}": variant(regularisers=f"topology,{r}") for name, r in _RIVALS.items()},
+        }
+    ),
+    "initial-prompts": _ablation(
+        {
+            f"{start}: {method}": variant(method, **options)
+            for start, options in _STARTS.items()
+            for method in ("zero-shot", "o-tpt", "a-tpt", "uc-tpt")
+        },
+        models=_BOTH,
+    ),
+    "views": _ablation(
+        {
+            "N = 1, running": variant(views=1, normalisation="running"),
+            **_sweep("N", "views", (4, 16, 32, 64), 64),
+            "o-tpt, N = 4": variant("o-tpt", views=4),
+        }
+    ),
+    "steps": _ablation(
+        _sweep("steps", "steps", range(1, 6), 1), ("imagenet-v2",), models=("RN50",)
+    ),
+    "readings": _ablation(
+        {
+            "uc-tpt": variant(),
+            "uc-tpt-literal": variant("uc-tpt-literal"),
+            "Eq. 11 as printed": variant(scale_noisy_logits=False),
+            "Eq. 20 summed": variant(pair_reduction="sum"),
+            "distinct classes": variant(pairs="active"),
+            "all classes": variant(pairs="all"),
+            "target detached": variant(detach_target=True),
+            "Jacobian of logits": variant(jacobian_of="logits"),
+            "top 3 classes": variant(jacobian_classes=3),
+        },
+        ("eurosat", "pets"),
+    ),
+}
+
+# The "cost" experiment, on ViT-B-16:random: series, case, classes, images, method options.
+CostCase = tuple[str, str, int, int, dict[str, Any]]
+COSTS: list[CostCase] = [
+    *(("targets", case, 300, 2, {}) for case in ("baseline", "tpt", "cached-tpt", "six")),
+    *(("imagenet", case, 1000, 2, {}) for case in ("baseline", "tpt", "uc-tpt")),
+    *(("imagenet", case, 1000, 1, {}) for case in ("o-tpt", "a-tpt")),
+    *(("classes", "cached-uc-tpt", count, 2, {}) for count in (30, 100, 300, 1000)),
+    ("classes", "cached-uc-tpt", 10_000, 1, {}),
+    *(("views", "uc-tpt", 30, 1, {"views": count}) for count in (8, 24, 64)),
+    *(("probes", "cached-uc-tpt", 100, 3, {"probes": count}) for count in (1, 4, 16)),
+    *(("noise", "cached-uc-tpt", 100, 3, {"noise_samples": count}) for count in (5, 50, 500)),
+    ("exact", "cached-uc-tpt", 30, 1, {"jacobian": "exact"}),
+    *(("images", "run", 30, count, {"views": 4}) for count in (4, 40)),
+]
