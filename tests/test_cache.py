@@ -43,6 +43,7 @@ def test_everything_that_changes_the_features_changes_the_key(tiny, tiny_name, t
     assert cache.info()["entries"] == len(cases)
     elsewhere = replace(tiny, hardware=replace(tiny.hardware, device=torch.device("meta")))
     assert cache_key(elsewhere, "", views) != cache_key(tiny, "", views)
+    assert cache_key(tiny, "", replace(views, size=64)) != cache_key(tiny, "", views)
 
 
 DAMAGE = {

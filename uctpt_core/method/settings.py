@@ -61,27 +61,27 @@ class Settings(BaseModel):
     select: Share = 1.0
     """The share of views, lowest entropy first, in the objective or the vote."""
     objective: Literal["target", "entropy", "marginal", "none"] = "target"
-    """(H - φ)² of Eq. 18; each view's entropy H; the entropy of the mean prediction; nothing."""
+    """`target` (Eq. 18), each view's `entropy`, that of their mean (`marginal`), or `none`."""
     nu: Size = 0.1
     """ν in Eq. 15; 0 gives Shannon's entropy."""
     detach_target: bool = False
     """Stop the gradient through φ."""
     prediction: Literal["plain", "ensemble", "vote", "rescaled"] = "plain"
-    """View 0; R-TPT's weighted views; ZERO's vote; view 0 in the zero-shot logits' range."""
+    """The `plain` view, R-TPT's `ensemble`, ZERO's `vote`, or SaLS's `rescaled` logits."""
 
     regularisers: Annotated[tuple[RegulariserName | Function, ...], Many] = ("topology",)
-    """Any of dispersion, orthogonality, angular, angular-released, topology, or functions."""
+    """`dispersion`, `orthogonality`, `angular`, `angular-released`, `topology`, or functions."""
     reg_weight: Annotated[tuple[float, ...], Many] = ()
     """λ: one for all, or one each. By default each regulariser's own, and 1 for a function."""
     natural_shift: bool = False
     """Use the smaller default λ that the papers give for ImageNet's variants."""
     pairs: Literal["views", "active", "all"] = "views"
-    """Eq. 20 over pairs of views; of distinct pseudo-labels; of all classes (Eq. 48)."""
+    """Eq. 20 over pairs of `views`, of `active` classes, or of `all` classes (Eq. 48)."""
     pair_reduction: Literal["mean", "sum"] = "mean"
-    """Average Eq. 20 over its pairs, or sum it as printed."""
+    """The `mean` of Eq. 20 over its pairs, or the `sum` as printed."""
 
     gate: GateName | Function = "sigmoid"
-    """sigmoid (Eq. 17), tanh, inverse-square, exponential (Eq. 53-55), none, or a function."""
+    """`sigmoid` (Eq. 17), `tanh`, `inverse-square`, `exponential`, `none`, or a function."""
     k0: Size = 10.0
     """The gate's slope."""
     u0: float = 0.01
@@ -91,11 +91,11 @@ class Settings(BaseModel):
     )
     """The terms of Eq. 14."""
     fusion: Literal["sum", "weighted", "rank", "per-component"] = "sum"
-    """Add the terms; weight them; add their ranks; normalise each first."""
+    """`sum` the terms, `weighted`, by `rank`, or normalised `per-component` first."""
     fusion_weights: Annotated[tuple[Size, Size, Size], Many] = (0.6, 0.2, 0.2)
     """For weighted fusion: align, variance, jacobian."""
     normalisation: Literal["min-max", "z-score", "running"] = "min-max"
-    """Over the views (Eq. 30), or running over images, which makes their order matter."""
+    """`min-max` (Eq. 30) or `z-score` over the views, or `running` over the images."""
     momentum: Annotated[float, Field(ge=0, le=1)] = 0.9
     """Of the running minimum and maximum."""
     noise_samples: Annotated[int, Field(ge=1, le=1024)] = 5
@@ -105,9 +105,9 @@ class Settings(BaseModel):
     scale_noisy_logits: bool = True
     """Use the model's logit scale in Eq. 11; false is the equation as printed."""
     jacobian: Literal["hutchinson", "exact"] = "hutchinson"
-    """Eq. 36, or Eq. 13 at one backward pass for each view."""
+    """`hutchinson` (Eq. 36), or `exact` (Eq. 13) at one backward pass for each view."""
     jacobian_of: Literal["probabilities", "logits"] = "probabilities"
-    """What is differentiated; Lemma H.3 speaks of the logits."""
+    """`probabilities`, or `logits` as in Lemma H.3."""
     probes: Count = 1
     """Rademacher probes in Eq. 36."""
     jacobian_mass: Share = 0.999
@@ -116,7 +116,7 @@ class Settings(BaseModel):
     """Or over this many classes (Appendix D)."""
 
     injection: Literal["scalar", "vector", "none"] = "scalar"
-    """Eq. 7 as written, which does nothing on CLIP; a vector for each token; none."""
+    """`scalar` (Eq. 7, which does nothing on CLIP), a `vector` for each token, or `none`."""
     image_layer: Count = 1
     """The image block, or ResNet stage, that Eq. 5 reads."""
     text_layer: Count = 1

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: book test refresh rehearse verify mutants clean
+
+book: $(INSTALLED)  ## Execute a copy of every notebook and render _build/html.
+	$(BIN)/python -m tools.notebooks book
+	@echo "Open _build/html/index.html"
+
+test: $(INSTALLED)  ## Lint, types, tests, notebook pairs, and every notebook's outputs.
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest
+	$(BIN)/python -m tools.notebooks check
+	OMP_NUM_THREADS=1 $(BIN)/pytest --nbval --nbval-current-env notebooks
+
+refresh: $(INSTALLED)  ## Rewrite the committed notebooks; ONLY="gate cost" picks some.
+	$(BIN)/python -m tools.notebooks refresh $(ONLY)
+
+rehearse: $(INSTALLED)  ## Run the GPU profiles at tiny scale, with random weights.
+	$(BIN)/python -m tools.notebooks rehearse $(ONLY)
+
+verify: $(INSTALLED)  ## Recompute a sample of the stored CPU records; DATA is the data root.
+	$(BIN)/uctpt verify results/measured/cpu --device cpu --data-root $(DATA)
+
+mutants: $(INSTALLED)  ## Break a copy of the core in known ways; a test must notice each.
+	$(BIN)/python -m tools.mutants
+
+clean:
+	rm -rf _build
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[test]"
+	touch $@

@@ -1,0 +1,45 @@
+format: jb-book
+root: book/intro
+parts:
+  - caption: Start
+    chapters:
+      - file: notebooks/00_quick_start
+      - file: notebooks/01_one_step
+      - file: notebooks/17_findings
+  - caption: Understand
+    chapters:
+      - file: notebooks/02_calibration
+      - file: notebooks/03_tpt
+      - file: notebooks/04_geometry
+      - file: notebooks/05_conditioning
+      - file: notebooks/06_uncertainty
+      - file: notebooks/07_gate
+      - file: notebooks/08_topology
+  - caption: Results
+    chapters:
+      - file: notebooks/09_main_results
+      - file: notebooks/10_shift
+      - file: notebooks/11_prompts_and_seeds
+  - caption: Ablations and cost
+    chapters:
+      - file: notebooks/12_ablating_the_loss
+      - file: notebooks/13_ablating_the_protocol
+      - file: notebooks/14_cost
+  - caption: What holds
+    chapters:
+      - file: notebooks/15_what_holds
+      - file: notebooks/16_published
+      - file: book/coverage
+  - caption: Use it
+    chapters:
+      - file: notebooks/18_your_images
+      - file: notebooks/19_your_regulariser
+      - file: book/commands
+      - file: book/methods
+      - file: book/models
+      - file: book/datasets
+      - file: book/runs
+      - file: book/gpu
+      - file: book/api
+      - file: book/contributing
+      - file: book/references

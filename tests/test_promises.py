@@ -1,0 +1,108 @@
+"""What later versions must keep: the public interface, and reading record format 1."""
+
+import argparse
+import dataclasses
+import inspect
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import uctpt_core as uctpt
+from uctpt_core.cli import parser
+from uctpt_core.data.catalogue import DATASETS
+from uctpt_core.evaluation.writer import Writer
+from uctpt_core.method.adapt import Outcome, Step
+from uctpt_core.method.settings import _choices
+from uctpt_core.method.weighing import Weights
+from uctpt_core.models.loading import NAMED
+from uctpt_core.study.experiments import EXPERIMENTS
+
+HERE = Path(__file__).parent
+
+
+def signature_facts(name, function):
+    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+        keyword = parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD)
+        default = "required" if parameter.default is parameter.empty else repr(parameter.default)
+        default = "any" if parameter.kind is parameter.VAR_KEYWORD else default
+        yield f"{name}({'keyword' if keyword else place}: {parameter.name} = {default})"
+
+
+def flag_facts(command):
+    for action in command._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            for sub in action.choices.values():
+                yield from flag_facts(sub)
+        else:
+            default = "required" if action.required else action.default
+            for flag in action.choices or action.option_strings or [action.dest]:
+                yield f"{command.prog} {flag} [{action.nargs}] = {default}"
+
+
+def interface():
+    """One line for each thing that a program could rely on."""
+    yield from flag_facts(parser())
+    things = {name: getattr(uctpt, name) for name in uctpt.__all__}
+    for name, thing in (things | {"Step": Step, "Outcome": Outcome, "Weights": Weights}).items():
+        yield name
+        if inspect.isfunction(thing) or name in ("Classifier", "Panel", "FeatureCache", "Dataset"):
+            yield from signature_facts(name, thing)
+        if dataclasses.is_dataclass(thing):
+            yield from (f"{name}.{field.name}" for field in dataclasses.fields(thing))
+        if inspect.isclass(thing) and name != "Settings":
+            for member, value in vars(thing).items():
+                if member == "__call__" or not member.startswith("_"):
+                    yield f"{name}.{member}"
+                    if inspect.isfunction(value):
+                        yield from signature_facts(f"{name}.{member}", value)
+    for name, field in uctpt.Settings.model_fields.items():
+        yield f"option {name} = {field.default!r}"
+        yield from (f"option {name} takes {choice}" for choice in _choices(field.annotation))
+    named = {
+        "method": uctpt.METHODS,
+        "dataset": DATASETS,
+        "model": NAMED,
+        "experiment": EXPERIMENTS,
+    }
+    yield from (f"{kind} {name}" for kind, names in named.items() for name in names)
+
+
+def test_the_interface_only_grows():
+    promised, now = set(json.loads((HERE / "promised.json").read_text())), set(interface())
+    assert not promised - now, "these were promised"
+    assert not now - promised, "add these to promised.json"
+    assert not [fact for fact in now if "0x" in fact]
+
+
+def test_a_format_1_run_opens_whole():
+    run, expected = (
+        uctpt.load_run(HERE / "format-1"),
+        json.loads((HERE / "format-1/expected.json").read_text()),
+    )
+    assert (run.methods, run.classes) == (["zero-shot", "tpt", "uc-tpt"], ["cat", "dog"])
+    assert list(run.manifest["skipped"]) == ["dog/broken.png"]
+    records = run.records()
+    records["signs"] = [signs and signs.hex() for signs in records.signs]
+    assert json.loads(records[list(expected[0])].to_json(orient="records")) == expected
+    summary = uctpt.summarise(run).set_index("method")
+    right = [
+        row["logits"][row["label"]] == max(row["logits"])
+        for row in expected
+        if row["method"] == "tpt"
+    ]
+    assert summary.accuracy["tpt"] == pytest.approx(100 * sum(right) / 4)
+
+
+def test_a_format_1_run_can_be_continued(tmp_path):
+    shutil.copytree(HERE / "format-1", tmp_path / "run")
+    before = uctpt.load_run(tmp_path / "run")
+    rows = before.records()
+    writer = Writer(tmp_path / "run", before.manifest)
+    writer.add([{"method": "tpt", "path": "zz.png", "label": 0, "logits": [1.0, 0.0]}])
+    writer.flush()
+    writer.merge()
+    after = before.records()
+    assert len(after) == len(rows) + 1
+    assert after[after.path != "zz.png"].logits.map(list).tolist() == rows.logits.map(list).tolist()

@@ -1,0 +1,110 @@
+"""The list of experiments, recording it, and comparing its results."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import uctpt_core as uctpt
+from conftest import write_images
+from uctpt_core.evaluation.metrics import measure
+from uctpt_core.evaluation.records import find_runs
+from uctpt_core.method.presets import preset
+from uctpt_core.report.plots import pareto_front
+from uctpt_core.report.results import Results
+from uctpt_core.study.claims import CLAIMS, Claim
+from uctpt_core.study.costs import slope
+from uctpt_core.study.experiments import EXPERIMENTS, PROFILES
+from uctpt_core.study.recording import Recorder
+
+MEASURED = Path(__file__).parents[1] / "results" / "measured"
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_every_job_names_a_real_dataset_and_valid_settings(profile):
+    from uctpt_core.data.catalogue import DATASETS
+
+    jobs = Recorder(profile, MEASURED).jobs()
+    assert len({job.folder for job in jobs}) == len(jobs) > 10
+    for job in jobs:
+        assert job.dataset in DATASETS
+        for row in job.methods.values():
+            preset(row["method"], **{key: value for key, value in row.items() if key != "method"})
+
+
+def test_stored_records_have_the_settings_that_the_list_names():
+    jobs = {job.folder: job for job in Recorder("cpu", MEASURED).jobs()}
+    runs = find_runs(MEASURED / "cpu")
+    assert {run.folder for run in runs} == set(jobs)
+    for run in runs:
+        assert set(run.methods) == set(jobs[run.folder].methods)
+        for key, row in jobs[run.folder].methods.items():
+            options = {"injection": "none"} | {k: v for k, v in row.items() if k != "method"}
+            stored = run.manifest["methods"][key]["settings"]
+            assert uctpt.Settings(**stored) == preset(row["method"], **options)
+    assert sum(file.stat().st_size for file in MEASURED.rglob("*") if file.is_file()) < 25e6
+
+
+def test_every_claim_names_rows_of_its_experiment():
+    for claim in CLAIMS:
+        assert {claim.row, claim.against} <= set(EXPERIMENTS[claim.experiment].rows), claim
+
+
+@pytest.mark.filterwarnings("ignore:.*should have")
+def test_recording_resumes_and_reports_what_is_missing(tiny, tmp_path):
+    write_images(tmp_path / "pacs/art_painting", [f"{c}/{i}.png" for c in "ab" for i in range(3)])
+    recorder = Recorder("cpu", tmp_path / "out", tmp_path, limit=2, progress=False)
+    recorder.loaded["small", None] = tiny
+    (left_out,) = recorder.record(["k0", "seeds"])
+    assert "cifar10 is not in" in left_out
+    recorder.limit = 4
+    assert recorder.status(["seeds"])[["recorded", "wanted"]].values.tolist() == [[2, 4]] * 3
+    first, *others = (run.records("uc-tpt") for run in find_runs(tmp_path / "out/cpu/seeds"))
+    for other in others:
+        assert first.path.equals(other.path) and not first.u_mean.equals(other.u_mean)
+
+
+@pytest.fixture
+def results(tiny, animals, tmp_path):
+    """Two runs of different sizes, where one method's step is the other's reverse."""
+    variants = {name: {"method": name} for name in ("zero-shot", "tpt")}
+    variants |= {str(w): {"method": "regulariser-only", "reg_weight": w} for w in (1, 5, -1)}
+    dataset, options = (
+        uctpt.load_dataset(animals),
+        {"keep": ["signs"], "views": 4, "progress": False},
+    )
+    runs = [
+        uctpt.run(tiny, dataset, tmp_path / str(n), variants, limit=n, **options) for n in (3, 12)
+    ]
+    return Results(runs, {name: name for name in variants})
+
+
+def test_results_average_over_datasets_not_over_images(results):
+    each = [
+        measure(run.scores("tpt"), "nll") - measure(run.scores("zero-shot"), "nll")
+        for run in results.runs
+    ]
+    assert results.estimate("tpt", "nll", "zero-shot")["delta_nll"] == pytest.approx(np.mean(each))
+    assert "animals (3 of 12 images), animals (12 images)" in results.source
+
+
+def test_sign_agreement(results):
+    assert [results.sign_agreement("1", other) for other in ("5", "-1")] == [100, 0]
+    assert np.isnan(results.sign_agreement("1", "zero-shot"))
+
+
+def test_verdicts_follow_the_interval(results):
+    def verdict(row, against, expected):
+        return Claim("", "", row, against, "confidence", expected).judge(results)
+
+    assert verdict("tpt", "zero-shot", "higher").startswith("**Holds**")
+    assert verdict("zero-shot", "tpt", "higher").startswith("**Reversed**")
+    assert verdict("tpt", "tpt", "lower").startswith("**Not resolved**")
+
+
+def test_pareto_front_and_slopes():
+    points = pd.DataFrame({"accuracy": [60, 70, 65, 70], "ece": [2, 9, 9, 10]}, index=list("abcd"))
+    assert pareto_front(points) == ["a", "b"]
+    x = pd.Series([1.0, 2, 4])
+    assert slope(x, 3 * x) == pytest.approx((3, 1)) and slope(x, x**2)[1] == pytest.approx(2)

@@ -1,0 +1,65 @@
+"""Break a copy of the core in one way at a time. The tests must notice every one."""
+
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+ROOT = Path(__file__).resolve().parents[1]
+EQUATIONS, LOOP, METRICS, CACHE = "equations", "adaptation", "metrics", "cache"
+TERMS = "for name in settings.uncertainties"
+# file in uctpt_core, its text, the broken text, and the test file that should fail
+MUTANTS = [
+    ("method/objectives.py", "return -(p *", "return (p *", EQUATIONS),
+    ("method/objectives.py", "return (gate * (entropy", "return -(gate * (entropy", EQUATIONS),
+    ("method/objectives.py", "nu) - target)", "nu) + target)", EQUATIONS),
+    ("method/objectives.py", "return entropy((", "return -entropy((", EQUATIONS),
+    ("method/objectives.py", "return (gate * entropy", "return -(gate * entropy", EQUATIONS),
+    ("method/regularisers.py", "return -(text -", "return (text -", EQUATIONS),
+    ("method/regularisers.py", "return ((text @", "return -((text @", EQUATIONS),
+    ("method/regularisers.py", "return -nearest_angle", "return nearest_angle", EQUATIONS),
+    ("method/regularisers.py", "(nearest_angle, 80, 80)", "(angular, 80, 80)", LOOP),
+    ("method/regularisers.py", "= (weights * (text", "= -(weights * (text", EQUATIONS),
+    ("method/loss.py", "= penalty.weight * value", "= -penalty.weight * value", LOOP),
+    ("method/loss.py", "[[weight * gradient", "[[-weight * gradient", LOOP),
+    ("method/gates.py", "sigmoid(-k0", "sigmoid(k0", EQUATIONS),
+    *(
+        ("method/weighing.py", TERMS, f"{TERMS} if name != {term!r}", LOOP)
+        for term in ("align", "variance", "jacobian")
+    ),
+    ("evaluation/metrics.py", 'side="left"', 'side="right"', METRICS),
+    ("evaluation/metrics.py", "np.arange(1, bins) / bins", "np.arange(1.01, bins) / bins", METRICS),
+    ("evaluation/metrics.py", "np.linspace(0, len", "np.linspace(1, len", METRICS),
+    ("features.py", '"image": digest', '"image": 0', CACHE),
+    ("features.py", '"weights": model.fingerprint', '"weights": 0', CACHE),
+    ("features.py", '"precision": model.hardware.precision', '"precision": 0', CACHE),
+    ("features.py", '"device": model.hardware.device.type', '"device": 0', CACHE),
+    *(
+        ("features.py", "**asdict(views),", f"**asdict(views) | {{{field!r}: 0}},", CACHE)
+        for field in ("count", "augmix", "seed", "size", "mean", "std")
+    ),
+]
+
+
+def is_noticed(mutant: tuple[str, str, str, str]) -> bool:
+    """Whether a test fails, as opposed to passing or being unable to start."""
+    file, text, broken, tests = mutant
+    with TemporaryDirectory() as copy:
+        for folder in ("uctpt_core", "tests"):
+            shutil.copytree(ROOT / folder, Path(copy, folder))
+        source = Path(copy, "uctpt_core", file)
+        source.write_text(source.read_text().replace(text, broken))
+        command = [sys.executable, "-m", "pytest", "-xq", f"tests/test_{tests}.py"]
+        environment = os.environ | {"OMP_NUM_THREADS": "1"}
+        done = subprocess.run(command, cwd=copy, env=environment, capture_output=True, check=False)
+    noticed = done.returncode == 1 and b"\nFAILED " in done.stdout
+    print(f"{'noticed' if noticed else 'MISSED '} {file}: {broken}", flush=True)
+    return noticed
+
+
+if __name__ == "__main__":
+    with ThreadPoolExecutor(2) as pool:
+        sys.exit(not all(list(pool.map(is_noticed, MUTANTS))))

@@ -1,0 +1,152 @@
+"""Execute the notebooks: ``python -m tools.notebooks book | refresh | rehearse | check [NAME...]``.
+
+Only ``refresh`` writes to ``notebooks/``. The others work on copies under ``_build``.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import jupytext
+import nbformat
+import papermill
+import yaml
+
+from tools.address import repository
+
+ROOT = Path(__file__).resolve().parents[1]
+NOTEBOOKS, BUILD = ROOT / "notebooks", ROOT / "_build"
+KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
+
+
+def cells_of(notebook: Any) -> list[tuple[str, str, list[str]]]:
+    """What the two files of a pair must share."""
+    return [(cell.cell_type, cell.source, cell.metadata.get("tags", [])) for cell in notebook.cells]
+
+
+def problems(script: Path) -> list[str]:
+    """Why a script and its notebook are not an executed pair."""
+    if not script.with_suffix(".ipynb").exists():
+        return ["it has no notebook"]
+    notebook = nbformat.read(script.with_suffix(".ipynb"), 4)
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    checks = {
+        "its cells differ from its notebook's": cells_of(jupytext.read(script))
+        != cells_of(notebook),
+        "a cell was never executed": any(cell.execution_count is None for cell in code),
+        "a cell's output escapes nbval": any("nbval" in str(cell.metadata) for cell in code),
+    }
+    return [problem for problem, found in checks.items() if found]
+
+
+def execute(script: Path, target: Path, **parameters: str) -> Any:
+    """Run a script's cells with papermill, and return the notebook without run-time metadata."""
+    notebook = jupytext.read(script)
+    for index, cell in enumerate(notebook.cells):
+        cell.id = f"cell-{index}"
+    target.parent.mkdir(parents=True, exist_ok=True)
+    notebook.metadata = {"kernelspec": KERNEL}
+    nbformat.write(notebook, target)
+    quiet = {
+        "progress_bar": False,
+        "request_save_on_cell_execute": False,
+        "extra_arguments": ["--log-level=ERROR"],
+    }
+    notebook = papermill.execute_notebook(target, target, parameters, cwd=NOTEBOOKS, **quiet)
+    notebook.metadata = {"kernelspec": KERNEL, "language_info": {"name": "python"}}
+    for cell in notebook.cells:
+        cell.metadata = {"tags": cell.metadata.tags} if cell.metadata.get("tags") else {}
+    print(f"executed {script.stem} {parameters or ''}", flush=True)
+    return notebook
+
+
+def refresh(script: Path) -> None:
+    """Rewrite a committed pair: the repository's address in the script, then the outputs."""
+    if address := repository():
+        script.write_text(
+            re.sub(r'REPOSITORY = ".*"', f'REPOSITORY = "{address}"', script.read_text())
+        )
+    notebook = execute(script, BUILD / "refresh" / f"{script.stem}.ipynb")
+    nbformat.write(notebook, script.with_suffix(".ipynb"))
+
+
+def page(script: Path) -> None:
+    """Execute a copy for the book, moving each figure's alt text to where MyST looks for it."""
+    target = BUILD / "source" / "notebooks" / f"{script.stem}.ipynb"
+    notebook = execute(script, target)
+    for cell in notebook.cells:
+        for output in cell.get("outputs", []):
+            if alt := output.get("metadata", {}).get("image/png", {}).get("alt"):
+                cell.metadata["mystnb"] = {"image": {"alt": alt}}
+    nbformat.write(notebook, target)
+
+
+def rehearse(job: tuple[Path, str]) -> None:
+    """Run a notebook under a GPU profile with random weights and generated data."""
+    script, profile = job
+    # A folder for each process, so that two never record the same run at once.
+    os.environ["UCTPT_REHEARSAL"] = str(BUILD / "rehearsal" / str(os.getpid()))
+    execute(script, BUILD / "rehearsal" / f"{script.stem}-{profile}.ipynb", profile=profile)
+
+
+def render() -> None:
+    """Lay the prose beside the executed notebooks and build, with warnings as errors."""
+    source = BUILD / "source"
+    shutil.copytree(ROOT / "book", source / "book", dirs_exist_ok=True)
+    shutil.copy(ROOT / "_toc.yml", source)
+    config = yaml.safe_load((ROOT / "_config.yml").read_text())
+    if address := repository():
+        config["repository"] = {"url": address, "branch": "main"}
+        config["launch_buttons"] = {"colab_url": "https://colab.research.google.com"}
+        config["html"]["use_repository_button"] = True
+    (source / "_config.yml").write_text(yaml.safe_dump(config))
+    shutil.rmtree(BUILD / "html", ignore_errors=True)
+    program = Path(sys.executable).with_name("jupyter-book")
+    flags = ["--path-output", str(ROOT), "-W", "--keep-going", "--all", "-q"]
+    subprocess.run([program, "build", source, *flags], check=True)
+
+
+def in_parallel(work: Callable[[Any], None], jobs: list[Any]) -> None:
+    """Two notebooks at a time, with one thread each."""
+    os.environ["OMP_NUM_THREADS"] = "1"
+    with ProcessPoolExecutor(2) as pool:
+        list(pool.map(work, jobs))
+
+
+def main(action: str, *names: str) -> None:
+    """Do ``action`` for the notebooks whose names contain one of ``names``, or for all."""
+    scripts = [s for s in sorted(NOTEBOOKS.glob("*.py")) if any(n in s.stem for n in names or [""])]
+    if action == "check":
+        found = [f"{script.name}: {problem}" for script in scripts for problem in problems(script)]
+        found += [
+            f"{n.name}: it has no script"
+            for n in NOTEBOOKS.glob("*.ipynb")
+            if not n.with_suffix(".py").exists()
+        ]
+        sys.exit("\n".join([*found, "Run `make refresh`."]) if found else 0)
+    elif action == "refresh":
+        in_parallel(refresh, scripts)
+    elif action == "rehearse":
+        shutil.rmtree(BUILD / "rehearsal", ignore_errors=True)
+        # The two profiles run the same cells; paper only adds images and one dataset.
+        jobs = [(script, "colab") for script in scripts]
+        in_parallel(
+            rehearse, jobs + [(script, "paper") for script in scripts if "main" in script.stem]
+        )
+    elif action == "book":
+        if not names:
+            shutil.rmtree(BUILD / "source", ignore_errors=True)
+        in_parallel(page, scripts)
+        render()
+    else:
+        sys.exit(__doc__)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:] or [""])

@@ -1,0 +1,31 @@
+"""Showing prose, tables and figures in a notebook, each with its caption."""
+
+import html
+import io
+
+import matplotlib.pyplot as plt
+import pandas as pd
+from IPython.display import Image, Markdown, display
+from matplotlib.figure import Figure
+
+
+def say(text: str) -> None:
+    """A paragraph of Markdown, so that numbers in prose come from the run."""
+    display(Markdown(text))
+
+
+def show(table: pd.DataFrame, caption: str, digits: int = 2) -> None:
+    """A whole table under its caption. A wide one scrolls sideways."""
+    body = table.to_html(
+        float_format=f"{{:z.{digits}f}}".format, na_rep="–", border=0, index_names=False
+    )
+    page = f'<p class="table-caption">{html.escape(caption)}</p><div class="scrolls">{body}</div>'
+    display({"text/html": page, "text/plain": caption}, raw=True)
+
+
+def draw(figure: Figure, caption: str, alt: str) -> None:
+    """A figure over its caption; ``alt`` describes it for a reader who cannot see it."""
+    figure.savefig(png := io.BytesIO(), format="png", dpi=130, metadata={"Software": None})
+    plt.close(figure)
+    display(Image(png.getvalue(), alt=alt))
+    say(f"*{caption}*")

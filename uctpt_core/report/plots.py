@@ -1,0 +1,113 @@
+"""The book's plots. Each takes data and an axis; one colour means one method throughout."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from uctpt_core.evaluation.metrics import bin_index
+
+# Okabe and Ito's colour-blind-safe palette. A variant keeps its parent's colour.
+COLOURS = {
+    **{"zero-shot": "#000000", "tpt": "#E69F00", "r-tpt": "#CC79A7", "c-tpt": "#56B4E9"},
+    **{"o-tpt": "#009E73", "a-tpt": "#D55E00", "uc-tpt": "#0072B2"},
+}
+PARENTS = {"uc-tpt-literal": "uc-tpt", "a-tpt-released": "a-tpt", "tpt-sals": "tpt"}
+GREY = "#777777"
+MARKERS = "osD^vP*Xph<>d"
+LINES = ("-", "--", "-.", ":")
+
+
+def colour(method: str) -> str:
+    """A method's colour; grey for the controls and for anything else."""
+    return COLOURS.get(PARENTS.get(method, method), GREY)
+
+
+def panels(
+    columns: int = 1, rows: int = 1, height: float = 3.4, **options: Any
+) -> tuple[Figure, Any]:
+    """A figure in the book's style, narrow enough to read on a phone, and its axes."""
+    sns.set_theme(context="paper", style="ticks", palette="colorblind", font_scale=1.15)
+    plt.rcParams.update(
+        {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
+    )
+    size = (5.2 if columns == 1 else 6.6, height * rows)
+    return plt.subplots(rows, columns, figsize=size, layout="constrained", **options)
+
+
+def curves(axis: Axes, x: Any, series: Mapping[str, Any], marker: str = "", **labels: Any) -> None:
+    """Named curves over one x: in their colours if they are methods, else told apart by dashes."""
+    for index, (name, y) in enumerate(series.items()):
+        line = "-" if name in COLOURS else LINES[index % len(LINES)]
+        axis.plot(x, y, line, marker=marker, color=COLOURS.get(name, "#332288"), label=name)
+    axis.set(**labels)
+    if len(series) > 1:
+        axis.legend()
+
+
+def reliability(axis: Axes, confidence: Any, correct: Any, method: str, bins: int = 10) -> None:
+    """Accuracy against confidence in each bin, with 95% Wilson intervals."""
+    table = pd.DataFrame({"confidence": confidence, "correct": correct})
+    groups = table.groupby(bin_index(table.confidence.to_numpy(), bins))
+    x, y, n = groups.confidence.mean(), groups.correct.mean(), groups.size()
+    centre, z = (y + 1.96**2 / (2 * n)) / (1 + 1.96**2 / n), 1.96
+    half = z * np.sqrt(y * (1 - y) / n + z**2 / (4 * n**2)) / (1 + z**2 / n)
+    axis.plot([0, 1], [0, 1], ":", color=GREY)
+    axis.vlines(x, centre - half, centre + half, color=colour(method), alpha=0.35)
+    axis.plot(x, y, "o-", color=colour(method), markersize=4)
+    axis.set(xlabel="Confidence", ylabel="Accuracy", title=method, xlim=(0, 1), ylim=(-0.02, 1.02))
+
+
+def distributions(axis: Axes, samples: Mapping[str, Any], xlabel: str, **options: Any) -> None:
+    """Each method's cumulative distribution, which needs no choice of bins."""
+    for index, (method, values) in enumerate(samples.items()):
+        style = {"color": colour(method), "linestyle": LINES[index % len(LINES)], "label": method}
+        sns.ecdfplot(x=np.asarray(values, float), ax=axis, **style, **options)
+    axis.set(xlabel=xlabel, ylabel="Share at or below")
+    if axis.lines:
+        axis.legend()
+
+
+def forest(axis: Axes, estimates: Mapping[str, Mapping[str, float]], xlabel: str) -> None:
+    """Paired differences with their intervals, one row each, against a line at zero."""
+    for place, (name, estimate) in enumerate(estimates.items()):
+        value, low, high = estimate.values()
+        axis.hlines(-place, low, high, color=colour(name))
+        axis.plot(value, -place, "o", color=colour(name))
+    axis.axvline(0, color="black", linewidth=0.6)
+    axis.set_yticks(-np.arange(len(estimates)), list(estimates))
+    axis.set(xlabel=xlabel)
+    axis.locator_params(axis="x", nbins=4)
+
+
+def pareto_front(points: pd.DataFrame) -> list[str]:
+    """The rows that no other beats on both ``accuracy`` (higher) and ``ece`` (lower)."""
+
+    def beaten(row: Any) -> bool:
+        no_worse = (points.accuracy >= row.accuracy) & (points.ece <= row.ece)
+        return bool((no_worse & ((points.accuracy > row.accuracy) | (points.ece < row.ece))).any())
+
+    return [name for name, row in points.sort_values("ece").iterrows() if not beaten(row)]
+
+
+def pareto(axis: Axes, points: pd.DataFrame) -> None:
+    """Each method's accuracy and ECE, and the front through the unbeaten ones."""
+    front = points.loc[pareto_front(points)]
+    axis.plot(front.ece, front.accuracy, ":", color=GREY, drawstyle="steps-post")
+    for marker, (name, row) in zip(MARKERS, points.iterrows(), strict=False):
+        axis.plot(row.ece, row.accuracy, marker, color=colour(name), label=name, markersize=7)
+    axis.set(xlabel="ECE (%)", ylabel="Accuracy (%)")
+    axis.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize="small")
+
+
+def pictures(axes: Any, images: Sequence[Any], titles: Sequence[str]) -> None:
+    """Images [H, W, 3] in a grid, each under its title."""
+    for axis, image, title in zip(np.ravel(axes), images, titles, strict=True):
+        axis.imshow(image)
+        axis.set_title(title, fontsize="small")
+        axis.set_axis_off()
