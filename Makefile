@@ -23,7 +23,7 @@ rehearse: $(INSTALLED)  ## Run the GPU profiles at tiny scale, with random weigh
 	$(BIN)/python -m tools.notebooks rehearse $(ONLY)
 
 verify: $(INSTALLED)  ## Recompute a sample of the stored CPU records; DATA is the data root.
-	$(BIN)/uctpt verify results/measured/cpu --device cpu --data-root $(DATA)
+	$(BIN)/uctpt verify results/measured/cpu --data-root $(DATA)
 
 mutants: $(INSTALLED)  ## Break a copy of the core in known ways; a test must notice each.
 	$(BIN)/python -m tools.mutants

@@ -275,3 +275,13 @@ def test_bad_views_are_refused(tiny, views):
     for bad, message in [(views[0], "must be \\[N, 3, 32, 32\\]"), (views * torch.nan, "finite")]:
         with pytest.raises(uctpt.InputError, match=message):
             predict(tiny, bad)
+
+
+def test_an_own_regulariser_is_called_afresh_for_each_image(tiny, views):
+    sign = [1]
+    classify = uctpt.Classifier(
+        tiny, CLASSES, "regulariser-only", regularisers=lambda text: sign[0] * mean_cosine(text)
+    )
+    first = classify.predict_views(views).steps[0].gradient
+    sign[0] = -1
+    torch.testing.assert_close(classify.predict_views(views).steps[0].gradient, -first)

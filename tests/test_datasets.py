@@ -139,3 +139,10 @@ def test_unexpected_counts_warn_and_missing_sets_say_what_to_do(tmp_path):
     ]:
         with pytest.raises(uctpt.InputError, match=message):
             uctpt.load_dataset(name, tmp_path)
+
+
+def test_new_names_must_keep_the_datasets_order(tmp_path):
+    write_images(tmp_path / "cifar10/test", ["cat/1.png", "dog/1.png"])
+    assert uctpt.load_dataset("cifar10", tmp_path, ["kitten", "dog"]).classes == ("kitten", "dog")
+    with pytest.raises(uctpt.InputError, match="'dog' is out of place"):
+        uctpt.load_dataset("cifar10", tmp_path, ["dog", "cat"])

@@ -102,6 +102,7 @@ def test_retrying_ends_and_passes_other_errors_on():
         machine.retrying(lambda: torch.ones(2) @ torch.ones(3), lambda: None)
     with pytest.raises(MemoryError, match="smallest chunk"):
         machine.retrying(lambda: torch.empty(2**58), lambda: None)
+    assert machine.view_chunk > 1 and machine.token_chunk > 64
 
 
 @pytest.mark.parametrize(

@@ -118,3 +118,15 @@ def test_odd_files_of_the_benchmarks(shared):
     for file in files:
         with Image.open(file) as plain:
             assert gap(read_image(file), plain) == 0
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([-0.01, 0.2, 1.01], [0, 51, 255]),
+        ([-1, 51, 256], [0, 51, 255]),
+        ([-2, -1, 3], [0, 51, 255]),
+    ],
+)
+def test_floats_that_overshoot_or_are_normalised(values, expected):
+    assert np.array(read_image(np.array([values], float)))[0, :, 0].tolist() == expected

@@ -36,6 +36,10 @@ def labelled(dataset):
         "# animals\ncafé,,\nsea lion,,\n,,\nowl,,\n",
         "id;NAME\n0;café\n1;sea lion\n2;owl\n",
         "1,sea lion\n0,café\n2,owl\n",
+        "label,name\n1,sea lion\n0,café\n2,owl\n",
+        "id,species\n0,café\n1,sea lion\n2,owl\n",
+        "Values,\nname,count\ncafé,9\nsea lion,1\nowl,5\n",
+        "```csv\ncafé\nsea lion\nowl\n```\n",
     ],
 )
 def test_class_lists(tmp_path, text):
@@ -44,7 +48,9 @@ def test_class_lists(tmp_path, text):
         assert read_class_list(tmp_path / "classes.txt") == NAMES
 
 
-@pytest.mark.parametrize("names", [["tench, Tinca tinca", "owl"], ["pen", "label", "cup"]])
+@pytest.mark.parametrize(
+    "names", [["tench, Tinca tinca", "owl"], ["pen", "label", "cup"], ["target", "clutter"]]
+)
 def test_names_that_look_like_csv_stay_names(tmp_path, names):
     (tmp_path / "classes.txt").write_text("\n".join(names))
     assert read_class_list(tmp_path / "classes.txt") == names
@@ -69,7 +75,7 @@ def test_a_possible_title_is_asked_about(tmp_path, text):
         CSV.replace("\n", ",,\n"),
         CSV.replace("/", "\\"),
         CSV.replace("path,label\n", ""),
-        CSV.replace("é.png,café", "./é.png,CAFÉ") + "a/2.png,sea_lion\n",
+        CSV.replace("é.png,café", "./é.png,CAFÉ") + "a/2.png,Sea_lion.\n",
         "Holiday photos, 2026\n\n" + CSV,
         "sep=;\n" + CSV.replace(",", ";"),
         "id,label,path\n1,café,a/1.png\n2,sea lion,a/2.png\n3,café,é.png\n",
@@ -190,3 +196,21 @@ def test_exported_text_stays_text(tmp_path):
     rows = list(csv.DictReader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines()))
     assert [row["label"] for row in rows] == [f"'{name}" for name in risky] + safe
     assert rows[0]["p"] == "-0.5"
+
+
+def test_a_csv_is_never_matched_to_a_folder_by_guessing(tmp_path):
+    write_images(tmp_path, [f"{part}/{i}.png" for part in ("test", "train") for i in (1, 2)])
+    (tmp_path / "train.csv").write_text("path,label\n1.png,a\n2.png,b\n")
+    for root, message in [(None, "in both"), (tmp_path / "typo", "not in")]:
+        with pytest.raises(uctpt.InputError, match=message):
+            uctpt.load_dataset(tmp_path / "train.csv", root)
+    assert uctpt.load_dataset(tmp_path / "train.csv", tmp_path / "train").folder.name == "train"
+
+
+@pytest.mark.parametrize(
+    "text", ['{"test": [], "val": 5}', '{"test": [["a.png", "0", "a"]]}', "[]"]
+)
+def test_malformed_split_files(tmp_path, text):
+    (tmp_path / "split.json").write_text(text)
+    with pytest.raises(uctpt.InputError, match="path, label, class name"):
+        uctpt.load_dataset(tmp_path / "split.json")

@@ -16,9 +16,7 @@ DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 @pytest.fixture(scope="module", params=DEVICES)
 def model(shared, request):
-    model = uctpt.load_model(f"local-dir:{shared}/reference/tiny-clip", request.param, "float32")
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        yield model
+    return uctpt.load_model(f"local-dir:{shared}/reference/tiny-clip", request.param, "float32")
 
 
 @pytest.mark.parametrize("chunked", [False, True])

@@ -3,6 +3,8 @@
 import json
 import shutil
 from dataclasses import replace
+from functools import partial
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ from tiny import picture, write_tiny_clip
 from uctpt_core.evaluation import runner
 from uctpt_core.evaluation.records import part_files
 from uctpt_core.evaluation.verify import same_result, verify
+from uctpt_core.method.functions import describe_function
 from uctpt_core.report.tables import report_text
 
 RUNNING = {"running": {"method": "uc-tpt", "views": 1, "normalisation": "running"}}
@@ -158,3 +161,43 @@ def test_what_counts_as_the_same_result():
     assert same_result(np.r_[np.full(95, 1e-4), np.full(5, 2e-2)])
     assert not same_result(np.r_[np.zeros(94), np.full(6, 2e-4)])
     assert not same_result(np.r_[np.zeros(99), 3e-2])
+
+
+def test_a_function_is_known_by_its_code_and_what_it_reads():
+    def made(source, **values):
+        return describe_function(eval(source, {"partial": partial, "np": np, **values}))
+
+    pairs = [
+        ("lambda u: u * 2", "lambda u: u * 3"),
+        ("lambda u, k=2: u * k", "lambda u, k=3: u * k"),
+        ("partial(pow, exp=2)", "partial(pow, exp=3)"),
+        ("(lambda k: lambda u: u * k)(np.ones(2))", "(lambda k: lambda u: u * k)(np.zeros(2))"),
+        ("lambda u: [x * 2 for x in u]", "lambda u: [x * 3 for x in u]"),
+    ]
+    for first, second in pairs:
+        assert made(first) == made(first) != made(second)
+    assert made("lambda u: u * k", k=2) != made("lambda u: u * k", k=3)
+
+
+def test_verify_leaves_out_methods_with_functions(go, tiny):
+    run = go(methods={"tpt": {}, "uc-tpt": {"gate": lambda u: 1 - u}}, limit=1)
+    with pytest.warns(UserWarning, match="Not verifying uc-tpt"):
+        assert [method for method, _ in verify(run, tiny, None).gaps] == ["tpt"]
+
+
+def test_a_namesake_folder_is_refused_and_a_moved_one_accepted(go, animals, tmp_path):
+    go(limit=3)
+    copy = uctpt.load_dataset(shutil.copytree(animals, tmp_path / "other/animals"))
+    with pytest.raises(uctpt.InputError, match="was made from"):
+        go(dataset=copy)
+    shutil.rmtree(animals)
+    assert len(go(dataset=copy).records()) == 24
+
+
+def test_an_image_that_overflows_is_skipped_and_forgotten_once_deleted(go, animals):
+    calls = count()
+    run = go(methods={"uc-tpt": {"gate": lambda u: u + (np.nan if next(calls) == 2 else 1)}})
+    ((path, reason),) = run.manifest["skipped"].items()
+    assert "not finite" in reason and len(run.records()) == 11
+    (animals / path).unlink()
+    assert go(methods=["zero-shot"]).manifest["skipped"] == {}

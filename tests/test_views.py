@@ -10,7 +10,14 @@ from torchvision.transforms.functional import pil_to_tensor
 
 from tiny import picture
 from uctpt_core.data import augmix
-from uctpt_core.data.views import ViewSettings, draw_crop, make_views, plain_view, view_batches
+from uctpt_core.data.views import (
+    ViewSettings,
+    draw_crop,
+    make_views,
+    plain_view,
+    resize_in_floats,
+    view_batches,
+)
 
 BILINEAR = Image.Resampling.BILINEAR
 
@@ -125,3 +132,13 @@ def test_half_the_crops_are_flipped_and_all_are_normalised():
 def test_tiny_and_very_long_images(size):
     views = make_views(Image.new("RGB", size, (51, 51, 51)), ViewSettings(3, augmix=False))
     torch.testing.assert_close(views, torch.full((3, 3, 224, 224), 0.2))
+
+
+@pytest.mark.parametrize("size", [(500, 375), (90, 70), (224, 224)])
+def test_the_gpus_resize_is_the_cpus_up_to_rounding(size):
+    pixels = pil_to_tensor(picture(0, size))
+    gaps = (
+        resize_in_floats(pixels, 224).int()
+        - pil_to_tensor(picture(0, size).resize((224, 224), BILINEAR))
+    ).abs()
+    assert gaps.max() <= 1 and gaps.float().mean() < 0.02

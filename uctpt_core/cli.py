@@ -1,6 +1,7 @@
 """The ``uctpt`` command line: its flags, and turning errors into messages."""
 
 import argparse
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -14,6 +15,10 @@ from uctpt_core.errors import InputError
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command. Exit with 2 for bad input, 1 for a failure, 130 on Ctrl-C."""
     options = parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name the terminal cannot show.
+    resumes = options.command in ("run", "record", "data")
+    advice = " What was stored is safe; the same command goes on from there." * resumes
     try:
         from uctpt_core import commands  # Only now, so that --help answers at once.
 
@@ -26,10 +31,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         return 1
     except (OSError, MemoryError, FloatingPointError) as error:
-        _say(f"{error}. What was stored is safe; the same command goes on from there.")
+        _say(f"{str(error).rstrip('.')}.{advice}")
         return 1
     except KeyboardInterrupt:
-        _say("interrupted. What was stored is safe; the same command goes on from there.")
+        _say(f"interrupted.{advice}")
         return 130
 
 
@@ -83,7 +88,7 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("folder", type=Path, metavar="DIR")
     sub.add_argument("--images", type=_count, default=3, metavar="N", help="of each run (3)")
     sub.add_argument("--seed", type=int, default=0, help="decides the sample")
-    sub.add_argument("--device", help="default: cuda when present")
+    sub.add_argument("--device", help="default: the kind that made the records")
 
     sub = command("bench", "time the tuned path beside a plain baseline", _hardware, _json)
     sub.add_argument("--model", default="ViT-B-16:random", help="default: %(default)s")

@@ -112,7 +112,8 @@ def verify(given: Namespace) -> int:
 
     load, failed = memoised(uctpt.load_model), False
     for stored in find_runs(given.folder):
-        model = load(stored.manifest["model"]["name"], given.device, stored.manifest["precision"])
+        device = given.device or stored.manifest["environments"][0]["device"]
+        model = load(stored.manifest["model"]["name"], device, stored.manifest["precision"])
         verdict = verify_run(stored, model, given.data_root, given.images, given.seed)
         print(f"{stored.folder}: {verdict}", flush=True)
         failed |= not verdict.passed

@@ -55,8 +55,8 @@ def clean_name(name: str) -> str:
 
 
 def match_key(name: str) -> str:
-    """What two names share when they differ only in case or in underscores for spaces."""
-    return clean_name(name.replace("_", " ")).casefold()
+    """What two names share when they differ only in case, underscores or a final full stop."""
+    return clean_name(unicodedata.normalize("NFKC", name).replace("_", " ")).casefold().rstrip(".")
 
 
 def check_classes(names: Iterable[str]) -> tuple[str, ...]:

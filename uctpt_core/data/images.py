@@ -95,16 +95,16 @@ def _to_bytes(pixels: np.ndarray) -> np.ndarray:
     """Scale to 0..255 from the range that the type implies, or else from the range present."""
     if pixels.dtype == np.uint8:
         return pixels
-    ranges: tuple[int, ...]
-    if pixels.dtype.kind in "iu":
-        ranges = (65535,) if pixels.dtype.itemsize == 2 else (255, 65535)
-    else:
-        ranges = (1, 255)
     values = np.nan_to_num(pixels.astype(np.float64), posinf=0, neginf=0)
     low, high = values.min(), values.max()
-    fitting = [top for top in ranges if low >= 0 and high <= top]
+    if pixels.dtype.kind in "iu":
+        fitting = [top for top in (255, 65535) if low >= 0 and high <= top]
+        fitting = fitting[-1:] if pixels.dtype.itemsize == 2 else fitting
+    else:  # Resampling overshoots a range a little.
+        fitting = [top for top in (1, 255) if low >= -top / 4 and high <= top * 1.25]
+        fitting = fitting if high <= 1.25 or high > 16 else []  # Such as normalised values.
     low, high = (0, fitting[0]) if fitting else (low, high)
-    return np.rint((values - low) * 255 / (high - low or 1)).astype(np.uint8)
+    return np.rint((values - low) * 255 / (high - low or 1)).clip(0, 255).astype(np.uint8)
 
 
 def _from_array(source: Any) -> Image.Image:

@@ -24,7 +24,8 @@ def split_file(path: Path) -> Listing:
         raise InputError(f'{path} has no "test" list of [path, label, class name] rows.')
     names: dict[int, str] = {}
     for part in ("test", "val", "train"):  # A class may have no test image.
-        for row in splits.get(part) or ():
+        rows = splits.get(part) or []
+        for row in rows if isinstance(rows, list) else [rows]:
             if not isinstance(row, list) or [type(cell) for cell in row] != [str, int, str]:
                 raise InputError(f"{path}: {row!r} is not [path, label, class name].")
             if names.setdefault(row[1], row[2]) != row[2]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from uctpt_core.data import layouts
 from uctpt_core.data.catalogue import DATASETS, Entry, canonical
-from uctpt_core.data.dataset import Dataset
+from uctpt_core.data.dataset import Dataset, match_key
 from uctpt_core.data.own import own_dataset
 from uctpt_core.errors import InputError, unknown
 
@@ -35,6 +35,7 @@ def load_dataset(
             that shares a dataset's name is written ``./pets``.
         data_root: Where named datasets lie, or where a file's image paths start.
         classes: Names for unlabelled images, or the full list that labels are drawn from.
+            For a named dataset, new names in its own order.
     """
     path = Path(dataset).expanduser()
     if isinstance(dataset, str) and canonical(dataset) in DATASETS:
@@ -67,7 +68,12 @@ def _named(name: str, root: Path, renamed: Sequence[str] | None) -> Dataset:
         )
     if renamed is not None and len(renamed) != len(classes):
         raise InputError(f"{name} has {len(classes)} classes, but {len(renamed)} names were given.")
-    names = tuple(renamed or classes)
+    names, keys = tuple(renamed or classes), [match_key(name) for name in classes]
+    for new, old in zip(names, keys, strict=True):
+        if match_key(new) != old and match_key(new) in keys:
+            raise InputError(
+                f"Names for {name} must follow its own order; {new!r} is out of place."
+            )
     return Dataset(name, folder, names, tuple(items), entry.size, entry.augmix, entry.natural_shift)
 
 

@@ -84,13 +84,19 @@ def _indices(rows: list[Labelled], classes: Sequence[str]) -> list[int]:
 
 
 def _image_folder(index: Path, given: Path | None, files: list[str]) -> Path:
-    """The first of the given folder, the file's own and its subfolders that holds the images."""
-    beside = sorted(path for path in index.parent.iterdir() if path.is_dir())
-    for folder in [*([given] if given else []), index.parent, *beside]:
-        if any((folder / _as_on_disk(folder, file)).is_file() for file in files[:50]):
-            return folder
+    """The folder given; or the file's own, or the only one beside it that holds the images."""
+
+    def holds(folder: Path) -> bool:
+        return any((folder / _as_on_disk(folder, file)).is_file() for file in files[:50])
+
+    if holds(given or index.parent):
+        return given or index.parent
+    beside = [] if given else [path for path in sorted(index.parent.iterdir()) if holds(path)]
+    if len(beside) == 1:
+        return beside[0]
+    where = f"in both {beside[0]} and {beside[1]}" if beside else f"not in {given or index.parent}"
     raise InputError(
-        f"{index} lists images such as {files[0]}, which are not in {given or index.parent}. "
+        f"{index} lists images such as {files[0]}, which are {where}. "
         "Give their folder with --data-root."
     )
 

@@ -18,7 +18,16 @@ DELIMITERS = ",;\t|"
 # Best first, where a file has several.
 PATH_HEADERS = ("path", "filepath", "imagepath", "filename", "file", "imagefile", "image", "img")
 LABEL_HEADERS = ("classname", "labelname", "label", "class", "category", "target")
-NAME_HEADERS = (*LABEL_HEADERS, "name", "classnames", "classes", "labels", "categories", "names")
+NAME_HEADERS = (
+    *LABEL_HEADERS[:-1],
+    "name",
+    "classnames",
+    "classes",
+    "labels",
+    "categories",
+    "names",
+)
+ID_HEADERS = ("id", "index", "idx", "classid", "labelid", *LABEL_HEADERS)
 Row = tuple[int, list[str]]  # line number and cells
 
 
@@ -45,7 +54,7 @@ def read_text(path: Path) -> str:
             continue
         if not re.search("[\x00-\x08\x0e-\x1f]", text):
             return re.sub("\r*\n|\r", "\n", text)
-    raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252.")
+    raise InputError(f"{path} has control characters, or is not UTF-8, UTF-16 or Windows-1252.")
 
 
 def read_json(path: Path) -> Any:
@@ -91,8 +100,9 @@ def read_class_list(path: Path) -> list[str]:
             "Delete it, or put a line that says 'class' above the first class."
         )
     filled = [[cell for cell in cells if cell] for _, cells in rows]
-    if all(len(cells) == 2 and cells[0].isdigit() for cells in filled):
-        return [name for _, name in sorted(filled, key=lambda cells: int(cells[0]))]
+    for body in (filled, filled[1:]):  # Numbered names, perhaps under a header we do not know.
+        if body and all(len(cells) == 2 and cells[0].isdecimal() for cells in body):
+            return [name for _, name in sorted(body, key=lambda cells: int(cells[0]))]
     return [", ".join(cells) for cells in filled]  # A name may hold one: "tench, Tinca tinca".
 
 
@@ -104,7 +114,7 @@ def _rows(text: str, delimiter: str, path: Path) -> list[Row]:
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}.") from error
     said = [(line, cells) for line, cells in rows if "".join(cells).strip(DELIMITERS + " ")]
-    return [row for row in said if not re.match(r"# |sep=", row[1][0], re.IGNORECASE)]
+    return [row for row in said if not re.match(r"# |sep=|```", row[1][0], re.IGNORECASE)]
 
 
 def _column(cells: list[str], headers: tuple[str, ...]) -> int | None:
@@ -144,16 +154,27 @@ def _labels(
 
 
 def _named_column(path: Path, rows: list[Row]) -> list[str] | None:
-    """The column under a header, which only titles of several words may precede."""
-    for index, (_, cells) in enumerate(rows[:5]):
-        if (column := _column(cells, NAME_HEADERS)) is not None:
-            if index:
-                warnings.warn(f"{path}: taking {rows[0][1][0]!r} for a title.", stacklevel=1)
-            body = [row for row in rows[index + 1 :] if row[1] != cells]
-            if len(cells) == 1:
-                return [", ".join(cell for cell in row if cell) for _, row in body]
-            return [(row + [""] * len(cells))[column] for _, row in body]
-        gap = index + 1 < len(rows) and rows[index + 1][0] > rows[index][0] + 1
-        if " " not in " ".join(cells).strip() and not gap:
-            break
+    """The names under a header, in the order of their ids if they have any."""
+    for index, (_, header) in enumerate(rows[:5]):
+        if _column(header, NAME_HEADERS) is None:
+            continue
+        above = [" ".join(cells).strip() for _, cells in rows[:index]]
+        gap = index and rows[index][0] > rows[index - 1][0] + 1
+        if sum(map(bool, header)) == 1 and not gap and not all(" " in text for text in above):
+            return None  # One word below other single words is a class, such as "label".
+        if above:
+            warnings.warn(f"{path}: taking {above[0]!r} for a title.", stacklevel=1)
+        body = [cells for _, cells in rows[index + 1 :] if cells != header]
+        if len(header) == 1:
+            return [", ".join(filter(None, cells)) for cells in body]
+        body = [cells + [""] * len(header) for cells in body]
+        numbers = [at for at in range(len(header)) if all(row[at].isdecimal() for row in body)]
+        words = ["" if at in numbers else cell for at, cell in enumerate(header)]
+        if (column := _column(words, NAME_HEADERS)) is None:
+            return None
+        ids = _column([c if at in numbers else "" for at, c in enumerate(header)], ID_HEADERS)
+        return [
+            row[column]
+            for row in (body if ids is None else sorted(body, key=lambda row: int(row[ids])))
+        ]
     return None

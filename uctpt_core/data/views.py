@@ -67,7 +67,11 @@ def view_batches(
     def on_device(picture: Image.Image) -> Tensor:
         return torch.from_numpy(np.array(picture)).to(device, non_blocking=True).permute(2, 0, 1)
 
-    mean, std = (255 * torch.tensor([settings.mean, settings.std])).to(device).view(2, 3, 1, 1)
+    mean, std = (
+        (255 * torch.tensor([settings.mean, settings.std]))
+        .to(device, non_blocking=True)
+        .view(2, 3, 1, 1)
+    )
     yield (on_device(plain_view(image, settings.size))[None].contiguous() - mean) / std
     pixels, digest = on_device(image), image_digest(image)
     for start in range(1, settings.count, batch):
@@ -87,5 +91,14 @@ def make_views(image: Image.Image, settings: ViewSettings) -> Tensor:
 
 def _random_crop(pixels: Tensor, size: int, random: np.random.Generator) -> Tensor:
     box = draw_crop(random, pixels.shape[1], pixels.shape[2])
-    crop = vision.resized_crop(pixels, *box, size=[size, size], antialias=True)
+    crop = vision.crop(pixels, *box)
+    crop = vision.resize(crop, [size, size]) if crop.is_cpu else resize_in_floats(crop, size)
     return crop.flip(-1) if random.random() < 0.5 else crop
+
+
+def resize_in_floats(pixels: Tensor, size: int) -> Tensor:
+    """A GPU has no 8-bit resize. Rounding after each axis, as the CPU's does, nearly equals it."""
+    resized = pixels.float()
+    for shape in ([pixels.shape[1], size], [size, size]):
+        resized = vision.resize(resized, shape).add_(0.5).floor_()
+    return resized.to(torch.uint8)

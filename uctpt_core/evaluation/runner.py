@@ -80,6 +80,7 @@ def run(
     if Path(out, "run.json").exists() and load_run(out).manifest["dataset"]["name"] == dataset.name:
         _check_images(load_run(out), dataset)
     writer = Writer(Path(out), _manifest(panel, dataset, keep, subset_seed))
+    writer.forget_skipped(writer.skipped - {item.path for item in dataset.items})
     try:
         _classify(panel, dataset, items, writer, keep, progress and rank == 0)
     finally:
@@ -124,6 +125,13 @@ def _classify(
         dataset.folder / item.path for item, names in zip(items, missing, strict=True) if names
     ]
     images, count = read_ahead(paths), len(items)
+
+    def skip(item: Item, error: Exception) -> None:
+        path = item.path.encode(errors="backslashreplace").decode()
+        reason = str(error).replace(f"Cannot read {dataset.folder / item.path}: ", "")
+        writer.skip(path, reason)
+        tqdm.write(f"Skipped {path}: {reason}", file=sys.stderr)
+
     with tqdm(None, dataset.name, count, initial=count - len(paths), disable=not progress) as bar:
         for item, names in zip(items, missing, strict=True):
             for name, running in panel.running.items():  # Pick up where a stopped run was.
@@ -133,14 +141,14 @@ def _classify(
                 continue
             try:
                 image = next(images).result()
-                item.path.encode()
+                item.path.encode()  # A name in a broken encoding cannot be stored.
             except (InputError, UnicodeEncodeError) as error:
-                path = item.path.encode(errors="backslashreplace").decode()
-                reason = str(error).replace(f"Cannot read {dataset.folder / item.path}: ", "")
-                writer.skip(path, reason)
-                bar.write(f"Skipped {path}: {reason}", file=sys.stderr)
+                skip(item, error)
             else:
-                writer.add(_rows(panel, image, item, dataset.folder, names, keep))
+                try:
+                    writer.add(_rows(panel, image, item, dataset.folder, names, keep))
+                except FloatingPointError as error:
+                    skip(item, error)
             bar.update()
 
 
@@ -165,6 +173,9 @@ def _check_images(stored: Run, dataset: Dataset) -> None:
     """Refuse to mix rows from two versions of a dataset."""
     if stored.classes != list(dataset.classes):
         return  # The writer names that difference, which would explain any here.
+    before = stored.manifest["dataset"]["source"]
+    if before not in (None, dataset.source) and Path(before).exists():  # If not, it has moved.
+        raise InputError(f"{stored.folder} was made from {before}. Use another --out.")
     labels = dict(dataset.items)
     for row in stored.records(columns=["label", "file_bytes"]).drop_duplicates("path").itertuples():
         file = dataset.folder / row.path
@@ -199,7 +210,13 @@ def _manifest(
         "seed": panel.seed,
         "subset_seed": subset_seed,
         "keep": sorted(set(keep)),
-        "environments": [{"hardware": model.hardware.describe(), "versions": versions}],
+        "environments": [
+            {
+                "device": model.hardware.device.type,
+                "hardware": model.hardware.describe(),
+                "versions": versions,
+            }
+        ],
         "skipped": {},
         "methods": {
             name: {

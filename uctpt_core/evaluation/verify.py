@@ -1,5 +1,6 @@
 """Recomputing a sample of a stored run from its images."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from uctpt_core.data.loading import PathLike, load_dataset
 from uctpt_core.errors import InputError
 from uctpt_core.evaluation.metrics import log_softmax
 from uctpt_core.evaluation.records import Run
+from uctpt_core.method.functions import PREFIX
 from uctpt_core.method.settings import make_settings
 from uctpt_core.models.model import Model
 from uctpt_core.seeds import stream
@@ -53,13 +55,17 @@ def verify(
         raise InputError(f"{model.name} does not have the weights that {run.folder} was made with.")
     described = manifest["dataset"]
     dataset = load_dataset(described["source"] or described["name"], data_root, run.classes)
-    settings = {
-        name: make_settings(entry["settings"]) for name, entry in manifest["methods"].items()
-    }
+    # A reader's own function is not in the records, so its method cannot be repeated.
+    own = [n for n, entry in manifest["methods"].items() if f"'{PREFIX}" in str(entry["settings"])]
+    if own:
+        warnings.warn(f"Not verifying {', '.join(own)}: it uses a function.", stacklevel=2)
+    names = [name for name in run.methods if name not in own]
+    settings = {name: make_settings(manifest["methods"][name]["settings"]) for name in names}
     panel = Panel(model, run.classes, settings, manifest["seed"])
     index = run.records(columns=["label", "running_range"])
+    index = index[index.method.isin(names)]
     if index.empty:
-        raise InputError(f"{run.folder} has no records yet.")
+        raise InputError(f"{run.folder} has no records that can be verified.")
     # Images with every method first, so that no method goes unchecked.
     counts = index.groupby("path").size()
     sample = sorted(counts.index, key=lambda path: (-counts[path], stream(seed, path).random()))[
@@ -71,7 +77,7 @@ def verify(
     }
     labels, stored, gaps = dict(dataset.items), run.records(columns=["label", "logits"]), {}
     for path in sample:
-        rows = stored[stored.path == path].set_index("method")
+        rows = stored[(stored.path == path) & stored.method.isin(names)].set_index("method")
         for name in rows.index:  # Running normalisation starts from the image before.
             ranged = index[(index.method == name) & index.running_range.notna()]
             earlier = ranged[ranged.path.map(order) < order.get(path, 0)]

@@ -53,9 +53,7 @@ class Writer:
     def add(self, rows: list[dict[str, Any]]) -> None:
         """Take one image's rows, and store what has gathered every few seconds."""
         self.rows += rows
-        if rows[0]["path"] in self.skipped:
-            with self._manifest() as stored:
-                stored["skipped"].pop(rows[0]["path"], None)
+        self.forget_skipped(self.skipped & {rows[0]["path"]})
         if time.monotonic() - self.flushed >= FLUSH_SECONDS:
             self.flush()
 
@@ -63,6 +61,12 @@ class Writer:
         """Note an image that cannot be read."""
         with self._manifest() as stored:
             stored["skipped"][path] = reason
+
+    def forget_skipped(self, paths: set[str]) -> None:
+        """These have been mended or removed."""
+        if paths:
+            with self._manifest() as stored:
+                stored["skipped"] = {k: v for k, v in stored["skipped"].items() if k not in paths}
 
     def flush(self) -> None:
         """Store the rows in hand."""

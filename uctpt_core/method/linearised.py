@@ -87,7 +87,7 @@ class Linearised:
             for part, tape in zip(self.parts, self.tapes, strict=True):
                 with Tape(replay=tape.outputs):
                     moved.append(forward_ad.unpack_dual(part(moving, *rest)).tangent)
-        return torch.cat(moved) / TANGENT_SCALE  # type: ignore[arg-type]
+        return torch.cat(moved) / TANGENT_SCALE
 
     def _pull(self, cotangent: Tensor) -> list[Tensor]:
         totals = [torch.zeros_like(x) for x in self.inputs]

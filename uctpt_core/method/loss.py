@@ -18,11 +18,11 @@ def differentiate(
 ) -> Term:
     """The loss and its gradient, in two kinds of term that are each computed only once.
 
-    A regulariser that ignores the image is the same for every image at the shared start.
+    A built-in regulariser that ignores the image is the same for every image at the shared start.
     The rest is the same for methods that differ only in such regularisers.
     """
     every = penalties(settings)
-    own = [penalty for penalty in every if penalty.reads_labels]
+    own = [penalty for penalty in every if not penalty.fixed]
     terms: list[tuple[float, Term]] = []
     if own or settings.objective != "none":
         compute = partial(_image_term, point, gate, chosen, settings, own)
@@ -30,7 +30,7 @@ def differentiate(
         is_shared = not own and settings.normalisation != "running"
         terms.append((1, remember(point.memo, (key, seed), compute) if is_shared else compute()))
     for penalty in every:
-        if not penalty.reads_labels:
+        if penalty.fixed:
             compute = partial(_text_term, point, penalty)
             key_of_text = (penalty.name, penalty.function)
             terms.append((penalty.weight, remember(point.text_tower.memo, key_of_text, compute)))
@@ -48,7 +48,8 @@ def _image_term(
         logits = point.towers.scale * image.index_select(0, chosen) @ text.T
         losses["objective"] = objective(logits, gate[chosen], settings)
     for penalty in own:
-        value = penalty(text, point.towers.manual(), point.logits.argmax(-1))
+        more = (point.towers.manual(), point.logits.argmax(-1)) if penalty.reads_labels else ()
+        value = penalty(text, *more)
         losses[penalty.name] = penalty.weight * value
     gradients = point.gradient(torch.stack(list(losses.values())).sum(), image, text)
     return {name: loss.detach() for name, loss in losses.items()}, gradients

@@ -43,7 +43,7 @@ class Sample:
     shared: dict[Hashable, Any] = field(default_factory=dict)  # what every method can reuse
 
 
-def remember(memo: dict[Any, Any], key: Hashable, compute: Callable[[], T]) -> T:
+def remember(memo: dict[Any, Any], key: Any, compute: Callable[[], T]) -> T:
     """``compute()``, once for each key."""
     if key not in memo:
         memo[key] = compute()

@@ -2,14 +2,15 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 import torch
 from torch import Tensor
 
 from uctpt_core.errors import InputError
-from uctpt_core.method.settings import Settings, function_name
+from uctpt_core.method.functions import function_name
+from uctpt_core.method.settings import Settings
 
 COSINE_LIMIT = 0.99999  # arccos has no derivative at ±1, which duplicate names reach.
 SEARCH_ROWS = 1024
@@ -79,7 +80,8 @@ class Penalty:
     name: str
     function: Callable[..., Tensor]
     weight: float
-    reads_labels: bool = field(compare=False)
+    reads_labels: bool
+    fixed: bool  # known to depend on the text features alone
 
     def __call__(self, *arguments: Tensor) -> Tensor:
         value = self.function(*arguments)
@@ -101,5 +103,6 @@ def penalties(settings: Settings) -> list[Penalty]:
         name = function_name(choice)
         if name in ("objective", *(penalty.name for penalty in found)):
             name = f"{name} {index + 1}"
-        found.append(Penalty(name, function, weight, reads_labels))
+        fixed = isinstance(choice, str) and not reads_labels
+        found.append(Penalty(name, function, weight, reads_labels, fixed))
     return found

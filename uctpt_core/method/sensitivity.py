@@ -20,7 +20,9 @@ def hutchinson_sensitivity(point: Point, probes: int, of: str, draw: str) -> Ten
 
     def logit_tangent(index: int) -> Tensor:
         signs = stream(draw, "probe", index).choice((-1.0, 1.0), point.prompt.shape)
-        return point.logit_tangent(torch.as_tensor(signs).float().to(point.prompt.device))
+        return point.logit_tangent(
+            torch.as_tensor(signs).float().to(point.prompt.device, non_blocking=True)
+        )
 
     p, total = point.logits.softmax(-1), torch.zeros_like(point.logits)
     for index in range(probes):

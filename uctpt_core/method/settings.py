@@ -1,6 +1,5 @@
 """Every option of the adaptation loop. A method is one row of these."""
 
-import hashlib
 import os
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, get_args
@@ -8,6 +7,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from uctpt_core.errors import MAX_VIEWS, InputError, unknown
+from uctpt_core.method.functions import describe_function
 
 Function = Callable[..., Any]
 Uncertainty = Literal["align", "variance", "jacobian"]
@@ -162,16 +162,4 @@ def _choices(annotation: Any) -> list[str]:
 def _describe(value: Any) -> Any:
     if isinstance(value, tuple):
         return [_describe(item) for item in value]
-    if not callable(value):
-        return value
-    code = getattr(value, "__code__", None)
-    constants = [c for c in code.co_consts if not hasattr(c, "co_code")] if code else []
-    body = repr((code.co_code, code.co_names, constants)) if code else ""
-    return f"function {function_name(value)} {hashlib.sha256(body.encode()).hexdigest()[:8]}"
-
-
-def function_name(function: str | Function) -> str:
-    """What to call a named or a hand-written gate or regulariser."""
-    if isinstance(function, str):
-        return function
-    return getattr(function, "__name__", type(function).__name__)
+    return describe_function(value) if callable(value) else value

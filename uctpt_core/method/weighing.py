@@ -49,7 +49,9 @@ def _variance(point: Point, settings: Settings, draw: str) -> Tensor:
     views, channels = point.image.shape
     # Samples first, so that a larger K extends a smaller one.
     normal = stream(draw, "noise").standard_normal((settings.noise_samples, views, channels), "f")
-    noise = settings.sigma * torch.from_numpy(normal).to(point.image.device).transpose(0, 1)
+    noise = settings.sigma * torch.from_numpy(normal).to(
+        point.image.device, non_blocking=True
+    ).transpose(0, 1)
     scale = point.towers.scale if settings.scale_noisy_logits else 1.0
     return uncertainty.variance_uncertainty(point.image, point.text, noise, scale)
 

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from uctpt_core.errors import InputError, unknown
 
 T = TypeVar("T")
 GB = 2**30
+# The CPU allocator and the CUDA libraries have no error class of their own for this.
+FULL = re.compile("allocate memory|not enough memory|out of memory|ALLOC_FAILED")
 PRECISIONS = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
 SHORT_NAMES = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
 
@@ -36,20 +39,22 @@ class Hardware:
 
     def autocast(self) -> AbstractContextManager[Any]:
         """Matrix products in reduced precision; sums and norms stay in float32."""
-        if self.dtype == torch.float32:
-            return nullcontext()
+        if self.dtype == torch.float32:  # cuDNN would otherwise round convolutions to TF32.
+            on_gpu = self.device.type == "cuda"
+            return torch.backends.cudnn.flags(True, allow_tf32=False) if on_gpu else nullcontext()
         return torch.autocast(self.device.type, self.dtype)
 
     def retrying(self, work: Callable[[], T], release: Callable[[], None]) -> T:
         """Do ``work``; when memory runs out, halve every chunk, ``release`` and try again."""
+        sizes = self.view_chunk, self.token_chunk, self.graph_bytes
         while True:
             try:
                 return work()
             except RuntimeError as error:
-                # The CPU allocator has no error class of its own.
-                if not isinstance(error, torch.OutOfMemoryError) and "allocate" not in str(error):
+                if not isinstance(error, torch.OutOfMemoryError) and not FULL.search(str(error)):
                     raise
                 if self.view_chunk == 1 and self.token_chunk <= 64:
+                    self.view_chunk, self.token_chunk, self.graph_bytes = sizes
                     raise MemoryError(
                         f"{self.device} is full even at the smallest chunk."
                     ) from None
@@ -83,7 +88,7 @@ def choose_hardware(device: str | torch.device | None, precision: str | None) ->
         raise unknown("precision", precision, PRECISIONS)
     free = torch.cuda.mem_get_info(device)[0] if on_gpu else psutil.virtual_memory().available
     # A CPU is fastest when a chunk fits its cache, a GPU when there are few launches.
-    views, tokens = (64, 8192) if on_gpu else (8, 1536)
+    views, tokens = (64, 3072) if on_gpu else (8, 1536)
     share = min(1.0, free / ((4 if on_gpu else 1) * GB))
     views, tokens = max(1, int(views * share)), max(64, int(tokens * share))
     return Hardware(device, precision, views, tokens, graph_bytes=min(3 * GB // 2, free // 4))

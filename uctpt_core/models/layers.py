@@ -66,8 +66,8 @@ def fold_constants(network: nn.Module) -> None:
                 setattr(parent, name, fuse_conv_bn_eval(first, second))
                 setattr(parent, next_name, nn.Identity())
             elif isinstance(first, nn.Linear) and isinstance(second, QuickGELU):
-                first.weight *= QUICK_GELU_SLOPE
-                first.bias *= QUICK_GELU_SLOPE
+                first.weight.mul_(QUICK_GELU_SLOPE)
+                first.bias.mul_(QUICK_GELU_SLOPE)
                 children[index + 2][1].get_parameter("weight").div_(QUICK_GELU_SLOPE)
                 setattr(parent, next_name, nn.SiLU())
 

@@ -106,7 +106,7 @@ def _explained(name: str) -> Iterator[None]:
         small = "" if name == "small" else "Use --model small for a CPU stand-in (not CLIP). "
         raise InputError(
             f"Could not download or load {name}: {first_line(error)}\n{small}"
-            f"For local weights, use --model {architecture}:/path/to/weights or local-dir:FOLDER."
+            f"For local weights, use --model {architecture}:/path/to/weights (a state dict)."
         ) from error
     finally:
         logging.disable(before)

@@ -52,7 +52,9 @@ class PromptedModel:
                 prompt = RANDOM_PROMPT_STD * torch.from_numpy(normal).to(prompt.device)
             self.learned = Checkpoint(prompt)
         self.prompt = self.learned.prompt
-        self.shift = self.learned.shift if self.learned.meta_net else None
+        self.shift: Callable[[Tensor], Tensor] | None = (
+            self.learned.shift if self.learned.meta_net else None
+        )
         self.prompts_images = bool(self.learned.couplings)
 
     def manual(self) -> Tensor:

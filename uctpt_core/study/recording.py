@@ -120,6 +120,11 @@ class Recorder:
                     "ViT-B-16:random", classes, images, self.device, self.precision, options
                 )
                 rows.append({"series": series, **self.time(work, case, Path(scratch))})
+                machines = {f"{row['precision']} on {row['hardware']}" for row in rows}
+                if len(machines) > 1:
+                    raise InputError(
+                        f"Costs cannot mix {' and '.join(machines)}: use another --out."
+                    )
                 with atomic_write(self.out / self.profile / "cost.json") as file:
                     file.write(json.dumps(rows, indent=1).encode() + b"\n")
 
@@ -148,11 +153,11 @@ class Recorder:
 
     def _jobs_of(self, name: str) -> list[Job]:
         one, on_cpu = EXPERIMENTS[name], self.profile == "cpu"
-        limits = {
+        limits: dict[str, dict[str, int | None]] = {
             "cpu": one.cpu,
             "colab": dict.fromkeys(one.gpu, one.colab),
             "paper": dict.fromkeys((*one.gpu, *one.paper_only), one.paper),
-        }[self.profile]
+        }
         rows = [*one.rows.values(), *([] if on_cpu else one.deep_rows.values())]
         if one.folder:  # Every ablation is read against these two.
             rows = [variant("zero-shot"), variant(), *rows]
@@ -168,7 +173,7 @@ class Recorder:
                 {key_of(row): row for row in rows},
             )
             for model in (("small",) if on_cpu else one.models)
-            for dataset, limit in limits.items()
+            for dataset, limit in limits[self.profile].items()
             for seed in one.seeds
             for precision in one.precisions
         ]
@@ -187,9 +192,9 @@ class Recorder:
 
     def _run(self, job: Job, dataset: Dataset, methods: dict[str, Variant]) -> None:
         model = self.model(job.model, job.precision)
-        flags = {"limit": job.limit, "keep": job.keep, "progress": self.progress}
+        flags: dict[str, Any] = {"limit": job.limit, "keep": job.keep, "progress": self.progress}
         uctpt.run(model, dataset, job.folder, methods, seed=job.seed, subset_seed=0, **flags)
 
 
 def _run_name(model: str, dataset: str, seed: int, precision: str | None) -> str:
-    return "_".join(filter(None, (model, dataset, seed and f"seed{seed}", precision)))
+    return "_".join(filter(None, (model, dataset, f"seed{seed}" if seed else None, precision)))

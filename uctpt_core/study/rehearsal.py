@@ -109,6 +109,11 @@ class Rehearsal(Recorder):
         facts = {"case": case, "model": "stand-in:random", "classes": classes, "images": images}
         return {"extrapolated": "", **result, **facts, "options": work.options}
 
+    def _jobs_of(self, name: str) -> list[Job]:
+        """Each experiment's last dataset, and the two that the chapters single out."""
+        jobs = super()._jobs_of(name)
+        return [job for job in jobs if job.dataset in (jobs[-1].dataset, "pets", "eurosat")]
+
     def _run(self, job: Job, dataset: Dataset, methods: dict[str, Variant]) -> None:
         few = {key: row | {"views": min(4, row.get("views", 4))} for key, row in methods.items()}
         super()._run(job, dataset, few)
