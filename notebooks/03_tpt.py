@@ -1,0 +1,98 @@
+# %% [markdown]
+# # TPT, and why it grows overconfident
+#
+# CLIP {cite:p}`radford2021` classifies by comparing an image's unit feature $z$ with the unit
+# feature $v_c$ of the sentence "a photo of a {class}.": $p = \text{softmax}(s\, z V^\top)$, where
+# $s$ is a fixed scale. Test-time prompt tuning {cite:p}`shu2022` treats the four word vectors of
+# "a photo of a" as parameters, and improves them on each test image alone. Why does that harm
+# calibration?
+#
+# ## The equation
+#
+# With no label to aim at, TPT aims at certainty. It keeps the tenth of the views with the lowest
+# entropy, $S$, and lowers the entropy of their mean prediction:
+#
+# $$ L_\text{TPT} = H\Bigl(\frac{1}{|S|} \sum_{i \in S} p_i\Bigr). $$ (eq-tpt)
+#
+# That is {py:func}`~uctpt_core.method.objectives.marginal_entropy`. R-TPT {cite:p}`sheng2025`
+# lowers each of those views' own entropy instead, and predicts from a weighted mean of all the
+# views.
+
+# %% tags=["hide-cell"]
+# On Colab, this fetches the project and installs it beside Colab's own torch.
+import os
+import subprocess
+import sys
+
+REPOSITORY = ""
+if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
+    address = REPOSITORY or input("The address of this project's git repository: ")
+    subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    subprocess.run([sys.executable, "/content/uctpt/tools/colab.py"], check=True)
+    sys.path.insert(0, "/content/uctpt")
+    os.chdir("/content/uctpt/notebooks")
+
+# %% tags=["parameters"]
+profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+
+# %% tags=["hide-input"]
+import pandas as pd
+import torch
+
+from uctpt_core.method.objectives import marginal_entropy
+from uctpt_core.report.display import say, show
+from uctpt_core.study.book import INTERVALS, Study
+
+study = Study(profile)
+
+# %% [markdown]
+# ## A case to check by hand
+#
+# Take one view and two classes, with $p = (0.7, 0.3)$. The slope of the entropy along the first
+# logit is $-p_1 p_2 \log(p_1 / p_2) = -0.21 \cdot 0.847 = -0.178$. It is negative whenever
+# $p_1 > p_2$.
+
+# %%
+logits = torch.tensor([[0.7, 0.3]]).log().requires_grad_()
+marginal_entropy(logits, gate=torch.ones(1)).backward()
+[round(slope, 3) for slope in logits.grad[0].tolist()]
+
+# %% [markdown]
+# A step down that slope raises whichever class already leads. Nothing in the loss knows whether the
+# leader is right.
+#
+# ## The experiment
+#
+# If that is the whole story, TPT should add confidence to wrong answers as well as to right ones.
+
+# %%
+found = study.results("main")
+for results in found:
+    before = results.frame("zero-shot").correct.map({True: "right", False: "wrong"})
+    gains = {}
+    for method in ("tpt", "o-tpt", "uc-tpt"):
+        frame = results.frame(method)
+        gains[method] = 100 * (frame.confidence - frame.confidence_before).groupby(before).mean()
+    caption = "Points of confidence gained, by whether zero-shot was right."
+    show(pd.DataFrame(gains).T, f"{caption} {results.source}", 1)
+
+# %% [markdown]
+# ## Finding
+
+# %% tags=["hide-input"]
+for results in found:
+    confidence, accuracy, ece = (
+        results.text("tpt", m, "zero-shot") for m in ("confidence", "accuracy", "ece")
+    )
+    say(
+        f"With {results.model}, TPT changes confidence by {confidence} points and accuracy by "
+        f"{accuracy}. ECE changes by {ece}. {INTERVALS}"
+    )
+
+# %% [markdown]
+# Confidence that rises faster than accuracy is what the next methods try to hold back.
+#
+# ## Limits
+#
+# The small model is overconfident before any tuning, which CLIP mostly is not. Anything that lowers
+# its confidence will therefore lower its ECE. Keep that in mind for every table measured on it.

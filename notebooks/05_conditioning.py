@@ -1,0 +1,105 @@
+# %% [markdown]
+# # Shallow conditioning
+#
+# UC-TPT's first component lets the image speak to the text tower. Does it?
+#
+# ## The equation
+#
+# Take the output of the image tower's first block, and average it over positions and views to get
+# $z^{(1)}$. A small network maps it to one number for each of the $m$ prompt tokens
+# ({py:func}`~uctpt_core.method.conditioning.inject`):
+#
+# $$ q = W_2 \, \text{GELU}(W_1 z^{(1)}) \in \mathbb{R}^m. $$ (eq-mapper)
+#
+# After the text tower's first block, $q_j$ is added to every channel of token $j$. The paper
+# describes no training for $W_1$ and $W_2$, so we draw them from the seed and leave them frozen.
+# Rows that depend on them are labelled *random mapper*.
+
+# %% tags=["hide-cell"]
+# On Colab, this fetches the project and installs it beside Colab's own torch.
+import os
+import subprocess
+import sys
+
+REPOSITORY = ""
+if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
+    address = REPOSITORY or input("The address of this project's git repository: ")
+    subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    subprocess.run([sys.executable, "/content/uctpt/tools/colab.py"], check=True)
+    sys.path.insert(0, "/content/uctpt")
+    os.chdir("/content/uctpt/notebooks")
+
+# %% tags=["parameters"]
+profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+
+# %% tags=["hide-input"]
+import numpy as np
+import pandas as pd
+import torch
+from torch.nn.functional import layer_norm
+
+import uctpt_core as uctpt
+from uctpt_core.report.display import show
+from uctpt_core.study.book import Study
+
+study = Study(profile)
+
+# %% [markdown]
+# ## A case to check by hand
+#
+# In CLIP, every later read of a token passes through a LayerNorm, whose first act is to subtract
+# the token's mean. $(1, 2, 6)$ and $(11, 12, 16)$ both become $(-2, -1, 3)$ before scaling.
+
+# %%
+token = torch.tensor([1.0, 2.0, 6.0])
+layer_norm(torch.stack([token, token + 10]), [3])
+
+# %% [markdown]
+# ## The experiment
+#
+# ### Does the injection reach the features?
+#
+# The argument concerns the architecture and not the weights, so random weights can test it. We add
+# one number to each prompt token, and then a whole vector, and look at the text features.
+
+# %%
+from uctpt_core.models.prompted import PromptedModel
+
+changes = {}
+for model in (uctpt.load_model("ViT-B-16:random", precision="float32"), study.model):
+    towers = PromptedModel(model, ["cat", "dog", "fox"])
+    (encode,), _ = towers.text_parts(layer=1)
+    vectors = torch.tensor(np.random.default_rng(0).normal(size=towers.prompt.shape)).to(
+        towers.prompt
+    )
+    offsets = {"one number a token": vectors[:, :1].expand_as(vectors), "a vector a token": vectors}
+    changes[model.label] = {
+        name: float((encode(towers.prompt, offset) - encode(towers.prompt)).abs().max())
+        for name, offset in offsets.items()
+    }
+show(pd.DataFrame(changes).T, "Measured: the largest change in any text feature.", 4)
+
+# %% [markdown]
+# ### Depth
+#
+# The paper's Figure 3 compares shallow conditioning with deeper and with none. On CLIP the printed
+# form would give equal bars by construction, so we also try a vector for each token.
+
+# %%
+found = study.ablation("conditioning", against="none")
+
+# %% tags=["hide-input"]
+study.differences(found, against="none")
+
+# %% [markdown]
+# ## Finding
+#
+# As printed, the injection changes nothing on CLIP. It does act on a BERT text tower, such as
+# BiomedCLIP's or the small model's, because there the LayerNorm comes after each block's sum. The
+# library therefore skips it on CLIP, and the small model, as CLIP's stand-in, runs without it.
+#
+# ## Limits
+#
+# The paper reports gains from conditioning on CLIP, so its code presumably does something that its
+# equations do not say. That code is not public. The vector form is our guess, and an untrained
+# mapper can only add noise that depends on the image.

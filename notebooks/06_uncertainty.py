@@ -1,0 +1,174 @@
+# %% [markdown]
+# # The three uncertainties
+#
+# TPT trusts the views with the lowest entropy. UC-TPT keeps all 64, and asks of each how risky it
+# would be to learn from. What does it measure, and which measure decides?
+#
+# ## The equations
+#
+# A view may resemble no class at all
+# ({py:func}`~uctpt_core.method.uncertainty.alignment_uncertainty`):
+#
+# $$ U_\text{align} = 1 - \max_c \cos(z, v_c). $$ (eq-align)
+#
+# Its prediction may wobble when Gaussian noise is added to $z$, $K = 5$ times
+# ({py:func}`~uctpt_core.method.uncertainty.variance_uncertainty`):
+#
+# $$ U_\text{var} = \frac{1}{K} \sum_k \lVert p^{(k)} - \bar p \rVert^2. $$ (eq-variance)
+#
+# Or it may swing when the prompt $P$ moves
+# ({py:func}`~uctpt_core.method.uncertainty.jacobian_uncertainty`). With
+# $J_c = \partial p_c / \partial P$,
+#
+# $$ U_\text{jac} = \sum_c \bigl(1 - \cos(z, v_c)\bigr) \lVert J_c \rVert. $$ (eq-jacobian)
+#
+# That Jacobian is costly, so the paper replaces $\lVert J_c \rVert$ by $(J_c r)^2$ for one random
+# vector $r$ of ±1 ({py:func}`~uctpt_core.method.sensitivity.hutchinson_sensitivity`). This is
+# Hutchinson's estimator {cite:p}`avron2011`, and what it estimates is the *squared* norm:
+#
+# $$ \mathbb{E}_r (J_c r)^2 = \lVert J_c \rVert^2. $$ (eq-hutchinson)
+#
+# The terms are added ({py:func}`~uctpt_core.method.uncertainty.fuse`),
+#
+# $$ U = U_\text{align} + U_\text{var} + U_\text{jac}, $$ (eq-fusion)
+#
+# and stretched over the views ({py:func}`~uctpt_core.method.uncertainty.min_max`):
+#
+# $$ u = \frac{U - \min U}{\max U - \min U + \epsilon}. $$ (eq-min-max)
+
+# %% tags=["hide-cell"]
+# On Colab, this fetches the project and installs it beside Colab's own torch.
+import os
+import subprocess
+import sys
+
+REPOSITORY = ""
+if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
+    address = REPOSITORY or input("The address of this project's git repository: ")
+    subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    subprocess.run([sys.executable, "/content/uctpt/tools/colab.py"], check=True)
+    sys.path.insert(0, "/content/uctpt")
+    os.chdir("/content/uctpt/notebooks")
+
+# %% tags=["parameters"]
+profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+
+# %% tags=["hide-input"]
+import numpy as np
+import pandas as pd
+import torch
+from skimage import data
+
+from uctpt_core.data.images import read_image
+from uctpt_core.method.point import Sample, shared_start
+from uctpt_core.method.sensitivity import exact_sensitivity, hutchinson_sensitivity
+from uctpt_core.report import plots
+from uctpt_core.report.display import draw, say, show
+from uctpt_core.study.book import Study
+
+study = Study(profile)
+
+# %% [markdown]
+# ## A case to check by hand
+#
+# Let $J = (3, 4)$, so $\lVert J \rVert^2 = 25$. The four possible probes give 49, 1, 1 and 49.
+# Their mean is right, and each alone is far off.
+
+# %%
+probes = np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]])
+estimates = (probes @ [3, 4]) ** 2
+estimates.tolist(), float(estimates.mean())
+
+# %% [markdown]
+# ## The experiment
+#
+# ### How fast does the estimate converge?
+
+# %%
+from uctpt_core.features import encode_image, view_settings
+from uctpt_core.models.prompted import PromptedModel
+
+model = study.model
+towers = PromptedModel(model, ["tabby cat", "egyptian cat", "tiger", "lynx", "fox", "dog"])
+encoded = encode_image(model, read_image(data.chelsea()), view_settings(model, count=16))
+point = shared_start(towers, Sample("cat", *encoded))
+
+exact, counts = exact_sensitivity(point, "probabilities"), np.array([1, 4, 16, 64])
+errors = []
+for count in counts:
+    trials = [hutchinson_sensitivity(point, count, "probabilities", f"trial {t}") for t in range(4)]
+    errors.append(float((torch.stack(trials) / exact - 1).square().mean().sqrt()))
+convergence = {"measured": errors, "theory: √(2 / probes)": np.sqrt(2 / counts)}
+source = f"Measured with {model.label} on 16 views of one photograph, over four trials."
+show(pd.DataFrame(convergence, counts), f"Relative error, by probes. {source}")
+
+# %% tags=["hide-input"]
+figure, axis = plots.panels(height=2.8)
+plots.curves(
+    axis,
+    counts,
+    convergence,
+    "o",
+    xscale="log",
+    yscale="log",
+    xlabel="Probes",
+    ylabel="Relative error",
+)
+draw(figure, f"The estimator's error. {source}", "Two falling lines that lie close together.")
+
+# %% [markdown]
+# ### Does one probe rank the views as the exact Jacobian does?
+#
+# Only the order of the views matters much, because {eq}`eq-min-max` removes the scale. The last
+# column asks whether the step itself changes.
+
+# %%
+for results in study.results("jacobian"):
+    exact, rows = results.frame("exact"), {}
+    for row in [row for row in results.rows if row != "exact"]:
+        ours = results.frame(row)
+        rows[row] = {
+            f"{column}: rank correlation": np.mean(
+                [
+                    pd.Series(a).corr(pd.Series(b), "spearman")
+                    for a, b in zip(ours[column], exact[column], strict=True)
+                ]
+            )
+            for column in ("jacobian", "gate")
+        } | {"same signs %": results.sign_agreement(row, "exact")}
+    show(pd.DataFrame(rows).T, f"Agreement with the exact Jacobian. {results.source}")
+
+# %% [markdown]
+# ### Which term decides?
+#
+# A term that is the same for all views is removed by {eq}`eq-min-max`, however large it is. What
+# counts is its spread over the views.
+
+# %%
+found, shares = study.results("main"), {}
+for results in found:
+    for name, one in results.each().items():
+        spread = one.frame("uc-tpt")[["align_std", "variance_std", "jacobian_std"]]
+        shares[results.model, name] = 100 * spread.div(spread.sum(axis=1), axis=0).mean()
+shares = pd.DataFrame(shares).T.rename(columns=lambda column: column.removesuffix("_std"))
+sources = " ".join(results.source for results in found)
+show(shares, f"Each term's share, in percent, of the summed standard deviations. {sources}", 1)
+
+# %% [markdown]
+# ## Finding
+
+# %% tags=["hide-input"]
+mean = shares.mean()
+say(
+    f"One probe is off by {errors[0]:.1f} times the true value, in root mean square. Over these sets, "
+    f"`{mean.idxmax()}` supplies {mean.max():.0f}% of the spread and `{mean.idxmin()}` supplies "
+    f"{mean.min():.1f}%. The unweighted sum is not an equal vote."
+)
+
+# %% [markdown]
+# ## Limits
+#
+# The terms' sizes depend on the model's logit scale and word vectors, so the shares on CLIP may
+# differ. The paper's Eq. 11 has no logit scale, which would make $U_\text{var}$ vanishingly small.
+# We apply the scale, and {doc}`15_what_holds` tests that reading. With many probes the estimate
+# tends to the squared norm and not to {eq}`eq-jacobian`, so the rank correlation need not reach 1.

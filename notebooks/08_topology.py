@@ -1,0 +1,139 @@
+# %% [markdown]
+# # Topology and drift
+#
+# The regularisers of {doc}`04_geometry` push all classes apart alike, cats from tigers as much as
+# cats from kettles. UC-TPT pushes hardest on classes that were far apart to begin with, so as to
+# keep the model's neighbourhoods. Does it keep them better?
+#
+# ## The equation
+#
+# View $i$ has the pseudo-label $c_i$. With $v^0$ the frozen features of the manual prompt,
+# {py:func}`~uctpt_core.method.regularisers.topology` is
+#
+# $$ L_\text{div} = \operatorname{mean}_{i<j} \; (1 - v^0_{c_i} \cdot v^0_{c_j}) \; v_{c_i} \cdot v_{c_j}. $$ (eq-topology)
+#
+# The paper prints a sum over the pairs. We take the mean ({doc}`../book/methods` says why). Its
+# Appendix J measures *drift* as $\lVert V V^\top - V^0 V^{0\top} \rVert_F$, the change in all the
+# cosines between classes.
+
+# %% tags=["hide-cell"]
+# On Colab, this fetches the project and installs it beside Colab's own torch.
+import os
+import subprocess
+import sys
+
+REPOSITORY = ""
+if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
+    address = REPOSITORY or input("The address of this project's git repository: ")
+    subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    subprocess.run([sys.executable, "/content/uctpt/tools/colab.py"], check=True)
+    sys.path.insert(0, "/content/uctpt")
+    os.chdir("/content/uctpt/notebooks")
+
+# %% tags=["parameters"]
+profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+
+# %% tags=["hide-input"]
+import numpy as np
+import pandas as pd
+import torch
+
+from uctpt_core.method.regularisers import topology
+from uctpt_core.report import plots
+from uctpt_core.report.display import draw, say, show
+from uctpt_core.study.book import Study
+
+study = Study(profile)
+
+# %% [markdown]
+# ## A case to check by hand
+#
+# Two classes have a cosine of 0.5, and three views vote 0, 1, 0. Two of the three pairs disagree,
+# and each gives $(1 - 0.5) \cdot 0.5$, so the mean is $1/6$. When all views agree, the loss is
+# zero.
+
+# %%
+text = torch.tensor([[1.0, 0.0], [0.5, 0.75**0.5]])
+[round(float(topology(text, text, torch.tensor(votes))), 4) for votes in ([0, 1, 0], [1, 1, 1])]
+
+# %% [markdown]
+# ## The experiment
+#
+# ### Drift and pairwise similarity
+
+# %%
+found, methods = study.results("main"), ["zero-shot", "tpt", "c-tpt", "o-tpt", "a-tpt", "uc-tpt"]
+pets = [results.each()["pets"] for results in found if "pets" in results.each()]
+columns = ["similarity_mean", "similarity_std", "drift"]
+geometry = [pd.DataFrame({m: one.frame(m)[columns].mean() for m in methods}).T for one in pets]
+for one, table in zip(pets, geometry, strict=True):
+    show(
+        table, f"The cosines between classes after the step, averaged over images. {one.source}", 3
+    )
+
+# %% tags=["hide-input"]
+figure, axes = plots.panels(1, len(pets), height=3, squeeze=False)
+for axis, one, table in zip(axes[:, 0], pets, geometry, strict=True):
+    mean, spread = table.similarity_mean, table.similarity_std
+    x = np.linspace((mean - 3 * spread).min(), (mean + 3 * spread).max(), 200)
+    bells = {
+        m: np.exp(-(((x - mean[m]) / spread[m]) ** 2) / 2) / (spread[m] * (2 * np.pi) ** 0.5)
+        for m in methods
+    }
+    plots.curves(
+        axis, x, bells, xlabel="Cosine between two classes", ylabel="Density", title=one.model
+    )
+draw(
+    figure,
+    "As in the paper's Figure 5: Gaussians fitted to the cosines. "
+    + " ".join(one.source for one in pets),
+    "Overlapping bell curves, one for each method, shifted a little from zero-shot's.",
+)
+
+# %% [markdown]
+# ### How much does the gradient vary?
+#
+# The paper's Figure 4b shows a tighter gradient norm for UC-TPT than for O-TPT. The two losses have
+# different scales, so we also give the spread relative to the mean.
+
+# %%
+norms = [pd.DataFrame({m: one.frame(m).gradient_norm for m in methods[1:]}) for one in pets]
+for one, table in zip(pets, norms, strict=True):
+    spread = {"mean": table.mean(), "std": table.std(), "std / mean": table.std() / table.mean()}
+    show(pd.DataFrame(spread), f"The norm of the whole loss's gradient, over images. {one.source}")
+
+# %% tags=["hide-input"]
+figure, axes = plots.panels(1, len(pets), height=3, squeeze=False)
+for axis, one, table in zip(axes[:, 0], pets, norms, strict=True):
+    plots.distributions(axis, dict(table.items()), "Gradient norm", log_scale=True)
+    axis.set_title(one.model)
+draw(
+    figure,
+    "The gradient's norm over images. " + " ".join(one.source for one in pets),
+    "Rising cumulative curves; a steep one means a gradient of steady size.",
+)
+
+# %% [markdown]
+# ## Finding
+
+# %% tags=["hide-input"]
+for one, table, norm in zip(pets, geometry, norms, strict=True):
+    shift, relative = (
+        table.similarity_mean - table.similarity_mean["zero-shot"],
+        norm.std() / norm.mean(),
+    )
+    say(
+        f"With {one.model} on Pets, UC-TPT moves the mean cosine by {shift['uc-tpt']:+.3f} and "
+        f"O-TPT by {shift['o-tpt']:+.3f}. Their drifts are {table.drift['uc-tpt']:.2f} and "
+        f"{table.drift['o-tpt']:.2f}, and TPT's, with no regulariser, is {table.drift['tpt']:.2f}. "
+        f"Relative to its mean, the gradient norm varies by {relative['uc-tpt']:.2f} for UC-TPT "
+        f"and {relative['o-tpt']:.2f} for O-TPT."
+    )
+
+# %% [markdown]
+# ## Limits
+#
+# Nothing in {eq}`eq-topology` pulls a cosine back to where it was: it only pushes down, on the few
+# classes that the views name. Less drift may thus mean only that fewer classes are pushed. And
+# since a first AdamW step ignores the gradient's norm, a steadier norm cannot by itself steady the
+# step. We measure drift for each image, where Appendix J first averages the features of each class.

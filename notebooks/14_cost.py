@@ -1,0 +1,210 @@
+# %% [markdown]
+# # Cost
+#
+# The paper needs over 20 GB of GPU memory at 1,000 classes, more than a free Colab GPU has. Where
+# do the time and the memory go, and how much of them is needed?
+#
+# ## The equation
+#
+# The paper's Theorem 3.5 gives UC-TPT's cost for $N$ views, $K$ perturbations, $\tilde C$ likely
+# classes and $C_B$ active ones as
+#
+# $$ O(K N \tilde C + C_B^2 d + N d). $$ (eq-theorem)
+#
+# That counts the arithmetic on finished features. It leaves out the two towers that make them. With
+# $I$ the cost of encoding a view and $T$ that of a class, a step with $R$ probes costs about
+#
+# $$ N I + (2 + R) \, C T: $$ (eq-towers)
+#
+# one backward pass, one forward pass after the step, and one pass for each probe.
+# {py:func}`~uctpt_core.bench.suite.benchmark` measures the parts.
+
+# %% tags=["hide-cell"]
+# On Colab, this fetches the project and installs it beside Colab's own torch.
+import os
+import subprocess
+import sys
+
+REPOSITORY = ""
+if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
+    address = REPOSITORY or input("The address of this project's git repository: ")
+    subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    subprocess.run([sys.executable, "/content/uctpt/tools/colab.py"], check=True)
+    sys.path.insert(0, "/content/uctpt")
+    os.chdir("/content/uctpt/notebooks")
+
+# %% tags=["parameters"]
+profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+
+# %% tags=["hide-input"]
+import numpy as np
+import pandas as pd
+
+from uctpt_core.report import plots
+from uctpt_core.report.display import draw, say, show
+from uctpt_core.study.book import Study
+from uctpt_core.study.costs import case_table, cost_source, series, slope, targets
+
+study = Study(profile)
+
+# %% [markdown]
+# ## A case to check by hand
+#
+# CLIP pads every sentence to 77 tokens. "a photo of a goldfish." has eight with its start and end
+# marks, and the first five are the same for every class. The tower is causal, so it needs only
+# three tokens for this class.
+
+# %%
+import open_clip
+
+tokens = open_clip.tokenize([f"a photo of a {name}." for name in open_clip.IMAGENET_CLASSNAMES])
+own = (tokens != 0).sum(1) - 5
+say(
+    f"The goldfish needs {own[1]} tokens, and an ImageNet class {own.float().mean():.1f} on average."
+)
+
+# %% [markdown]
+# The library uses that, and four other exact savings.
+#
+# | Saving | How |
+# | --- | --- |
+# | Only real tokens | Sentences are packed into dense rows that share the prefix. The last block runs for the pooled token alone, in both towers. |
+# | One start for all images | The text features before the step, their graph, and the gradient of a regulariser that ignores the image are computed once. |
+# | One encoding for all methods | Views are encoded once, in memory and on disk. TPT, C-, O- and A-TPT also share a backward pass. |
+# | One product for each probe | The Jacobian-vector product reuses the start's activations. |
+# | Bounded memory | Classes and views go in chunks. At most 1.5 GiB of activations are kept; past that they are recomputed. |
+#
+# ## The experiment
+#
+# The *baseline* is our own plain version of the usual recipe: 77 tokens, all classes at once, and
+# everything recomputed for each image and method. It uses our views, and the tests use it as their
+# oracle. Each case runs in a new process, so its peak memory includes Python and the model. Times
+# are for one image, after a first call that prepares the class list; the baseline has nothing to
+# prepare. "Text tower" includes the losses and the step. `uctpt record cost` repeats all of it.
+#
+# ### Where the time goes
+
+# %%
+machines = study.costs()
+for costs in machines:
+    for name, classes in {"targets": "300", "imagenet": "1,000"}.items():
+        show(
+            case_table(costs, name), f"Seconds an image at {classes} classes. {cost_source(costs)}"
+        )
+sources = " ".join(map(cost_source, machines))
+
+# %% tags=["hide-input"]
+figure, axes = plots.panels(1, len(machines), height=2.9, squeeze=False)
+for axis, costs in zip(axes[:, 0], machines, strict=True):
+    table = case_table(costs, "targets")[["views", "image tower", "text tower"]]
+    table[::-1].plot.barh(
+        stacked=True, ax=axis, color=["#DDCC77", "#332288", "#88CCEE"], xlabel="Seconds an image"
+    )
+draw(
+    figure,
+    f"The split at 300 classes; `six` is all of Table 1's tuned methods together. {sources}",
+    "Stacked bars. The baseline's is longest and mostly text; ours are mostly the image tower.",
+)
+
+# %% [markdown]
+# The second table is our version of the paper's Table 9, whose hardware and code differ.
+
+# %% tags=["hide-input"]
+study.published("uc-tpt-table-09", "ImageNet-V2 with CLIP ViT-B/16 on an RTX Pro 6000")
+
+# %% [markdown]
+# ### Against classes, views and K
+#
+# The paper uses $K$ both for the noise samples and for the probes, so we vary each. All but the
+# views are measured with the image features cached.
+
+# %% tags=["hide-input"]
+sweeps = {"classes": "classes", "views": "views", "probes": "probes", "noise": "noise_samples"}
+figure, axes = plots.panels(2, 2 * len(machines), height=2.4)
+fits = {}
+for index, axis in enumerate(axes.flat):
+    costs, (name, column) = machines[index // 4], list(sweeps.items())[index % 4]
+    rows = series(costs, name)
+    plots.curves(axis, rows[column], {name: rows.seconds}, "o", xscale="log", yscale="log")
+    axis.set(
+        xlabel=column.replace("_", " ").capitalize(),
+        ylabel="Seconds an image",
+        ylim=(rows.seconds.min() / 3, rows.seconds.max() * 3),
+    )
+    each, exponent = slope(rows[column], rows.seconds)
+    memory = rows["gpu_gb" if "gpu_gb" in rows else "peak_gb"]
+    fits[index // 4, name] = (
+        1000 * each,
+        exponent,
+        1000 * slope(rows[column], memory)[0],
+        memory.min(),
+        memory.max(),
+    )
+draw(
+    figure,
+    f"UC-TPT's time. {sources}",
+    "Time grows with classes, views and probes, but not with noise samples.",
+)
+
+# %% tags=["hide-input"]
+columns = ["ms for one more", "exponent", "MB for one more", "least GB", "most GB"]
+fits = pd.DataFrame(fits, columns).T
+for index, costs in enumerate(machines):
+    show(fits.loc[index], f"Fitted slopes of UC-TPT's time and memory. {cost_source(costs)}")
+    exact, estimated = series(costs, "exact").iloc[0], series(costs, "classes").iloc[0]
+    say(
+        f"At {exact.classes} classes, the exact Jacobian takes {exact.seconds:.1f} s an image "
+        f"where one probe takes {estimated.seconds:.2f} s."
+    )
+
+# %% [markdown]
+# ### Against this project's targets
+
+# %%
+for costs in machines:
+    show(targets(costs), f"Targets for ViT-B/16 with 64 views. {cost_source(costs)}")
+
+# %% [markdown]
+# ### Half precision
+#
+# On a GPU the towers run in 16 bits. The prompt, the losses and the metrics stay in 32, and float16
+# gradients are scaled so that none rounds to zero. How far does that move the results?
+
+# %%
+for results in study.results("precision"):
+    rows = {}
+    for method in results.rows:
+        full, *halves = results.scores(method)
+        for run, half in zip(results.runs[1:], halves, strict=True):
+            gaps = np.abs(half.probabilities - full.probabilities).max(1)
+            rows[run.manifest["precision"], method] = {
+                "median gap": np.median(gaps),
+                "largest gap": gaps.max(),
+                "same label %": 100 * np.mean(half.logits.argmax(1) == full.logits.argmax(1)),
+            }
+    caption = "Change in probabilities from float32, with 8 views."
+    show(pd.DataFrame(rows).T.sort_index(), f"{caption} {results.source}", 4)
+
+# %% [markdown]
+# ## Finding
+
+# %% tags=["hide-input"]
+for index, costs in enumerate(machines):
+    step, fit = series(costs, "imagenet").set_index("case").loc["uc-tpt"], fits.loc[index]
+    say(
+        f"On {step.hardware}, UC-TPT at {step.classes:,} classes spends "
+        f"{step.image_seconds / step.seconds:.0%} of its time in the image tower. The rest grows "
+        f"with the classes to the power {fit.exponent['classes']:.2f}, and with the noise samples to "
+        f"the power {fit.exponent['noise']:.2f}."
+    )
+
+# %% [markdown]
+# So {eq}`eq-towers` describes the cost, and the terms of {eq}`eq-theorem` are too small to see.
+# Keeping only $\tilde C$ classes saves no time either, because the derivative of one probability
+# involves every logit.
+#
+# ## Limits
+#
+# The CPU was a shared virtual machine whose matrix-multiply rate drifts, as its column shows. Each
+# time is the median of at most three images, and the baseline's is one, so a ratio near its goal
+# can land on either side. {doc}`../book/gpu` says what has run on a GPU.

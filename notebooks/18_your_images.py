@@ -1,0 +1,86 @@
+# %% [markdown]
+# # Your own images
+#
+# How well calibrated is each method on *your* images? Put them in one folder for each class, run,
+# and read the report. We use a few photographs that come with scikit-image.
+
+# %% tags=["hide-cell"]
+# On Colab, this fetches the project and installs it beside Colab's own torch.
+import os
+import subprocess
+import sys
+
+REPOSITORY = ""
+if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
+    address = REPOSITORY or input("The address of this project's git repository: ")
+    subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    subprocess.run([sys.executable, "/content/uctpt/tools/colab.py"], check=True)
+    sys.path.insert(0, "/content/uctpt")
+    os.chdir("/content/uctpt/notebooks")
+
+# %% tags=["parameters"]
+profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+
+# %% tags=["hide-input"]
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+from PIL import Image
+from skimage import data
+
+import uctpt_core as uctpt
+from uctpt_core.report.display import show
+from uctpt_core.report.export import prediction_rows
+from uctpt_core.study.book import Study
+
+study = Study(profile)
+
+# %%
+scratch = TemporaryDirectory()
+folder = Path(scratch.name, "photos")
+photos = {"cat": data.chelsea(), "cup of coffee": data.coffee(), "rocket": data.rocket()}
+for name, pixels in photos.items():
+    (folder / name).mkdir(parents=True)
+    Image.fromarray(pixels).save(folder / name / "whole.png")
+    Image.fromarray(pixels[:200, :200]).save(folder / name / "corner.png")
+
+dataset = uctpt.load_dataset(folder)
+dataset.classes, len(dataset.items)
+
+# %% [markdown]
+# A CSV of paths and labels, a split file, or an unlabelled folder with a class list works the same
+# way ({doc}`../book/datasets`).
+#
+# ## Run
+#
+# The run stores a record for each image and method. If it stops, the same call goes on from there.
+
+# %%
+out, methods = Path(scratch.name, "run"), ["zero-shot", "tpt", "uc-tpt"]
+run = uctpt.run(study.model, dataset, out, methods, views=16, cache=False, progress=False)
+
+predictions = pd.DataFrame(prediction_rows(run)).query("method == 'uc-tpt'").set_index("path")
+show(predictions[["label", "confidence"]], f"UC-TPT's predictions, with {study.model.label}.")
+
+# %% [markdown]
+# ## Report
+
+# %%
+summary = uctpt.summarise(run).set_index("method")
+columns = ["n", "accuracy", "confidence", "ece", "ece_floor"]
+show(summary[columns], f"Measured with {study.model.label} on six pictures, in percent.", 0)
+scratch.cleanup()
+
+# %% [markdown]
+# From a terminal, the same is:
+#
+# ```bash
+# uctpt run photos --model small --methods zero-shot,tpt,uc-tpt --out runs/photos --csv photos.csv
+# uctpt report runs/photos
+# ```
+#
+# ## Limits
+#
+# Six pictures say nothing about calibration, as the floor shows. Use several hundred, and trust the
+# paired differences that the report prints more than any single ECE.
