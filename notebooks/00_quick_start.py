@@ -69,7 +69,11 @@ methods = ["zero-shot", "tpt", "c-tpt", "o-tpt", "a-tpt", "r-tpt", "uc-tpt"]
 panel = uctpt.Panel(model, classes, {name: uctpt.settings_for(model, name) for name in methods})
 
 rows = {name: (one.label, one.confidence) for name, one in panel(data.chelsea()).items()}
-show(pd.DataFrame(rows, ["label", "confidence"]).T, f"One photograph, with {model.label}.")
+show(
+    pd.DataFrame(rows.values(), list(rows), ["label", "confidence"]),
+    f"One photograph, with {model.label}.",
+    3,
+)
 
 # %% [markdown]
 # ## Change an option

@@ -2,7 +2,7 @@
 # # One photograph through a UC-TPT step
 #
 # What happens between the photograph going in and the probabilities coming out? This page follows
-# one step of {cite:t}`uctpt`. Later chapters take each part in turn.
+# one step of UC-TPT {cite:p}`uctpt`. Later chapters take each part in turn.
 #
 # The step lowers one loss,
 #
@@ -43,7 +43,7 @@ from uctpt_core.study.book import Study
 study = Study(profile)
 
 # %%
-classes = ["tabby cat", "egyptian cat", "tiger", "lynx", "fox", "dog"]
+classes = ["cat", "tiger", "lynx", "fox", "dog", "rabbit"]
 result = uctpt.Classifier(study.model, classes, method="uc-tpt")(data.chelsea())
 step = result.steps[0]
 source = f"Measured on one photograph with {study.model.label}."
@@ -52,8 +52,8 @@ source = f"Measured on one photograph with {study.model.label}."
 # ## 1. Views
 #
 # The first view is the plain centre crop. The other 63 are random crops, flipped at random and
-# mixed with distorted copies of themselves {cite:p}`hendrycks2020augmix`. Each is classified on its
-# own.
+# mixed with distorted copies of themselves {cite:p}`hendrycks2020augmix`. We chose classes among
+# which the small model hesitates, so that the views disagree. Each is classified on its own.
 
 # %% tags=["hide-input"]
 views = make_views(read_image(data.chelsea()), ViewSettings(count=8, size=study.model.size))
@@ -78,7 +78,7 @@ draw(
 weights = step.weights
 per_view = {**weights.terms, "normalised": weights.normalised, "gate": weights.gate}
 table = pd.DataFrame({name: values.cpu() for name, values in per_view.items()})
-show(table.head(8), f"The first eight views. {source}")
+show(table.head(8), f"The first eight views. {source}", 3)
 
 # %% tags=["hide-input"]
 figure, axis = plots.panels(height=2.8)

@@ -110,11 +110,11 @@ study.differences(sweeps["lambda"], against="uc-tpt")
 # %% tags=["hide-input"]
 for built, term, shape in zip(components, terms, shapes, strict=False):
     say(
-        f"With {built.model}, UC-TPT's step keeps {shape.sign_agreement('shape only', 'uc-tpt'):.0f}% "
-        f"of its signs without the gate, {term.sign_agreement('jacobian', 'uc-tpt'):.0f}% with the "
-        f"Jacobian as its only uncertainty, and {built.sign_agreement('+ target', 'uc-tpt'):.0f}% "
+        f"With {built.model}, UC-TPT's step keeps {shape.sign_agreement('shape only', 'uc-tpt'):.1f}% "
+        f"of its signs without the gate, {term.sign_agreement('jacobian', 'uc-tpt'):.1f}% with the "
+        f"Jacobian as its only uncertainty, and {built.sign_agreement('+ target', 'uc-tpt'):.1f}% "
         f"without the regulariser. The regulariser alone gives "
-        f"{built.sign_agreement('regulariser alone', 'uc-tpt'):.0f}% of them."
+        f"{built.sign_agreement('regulariser alone', 'uc-tpt'):.1f}% of them."
     )
 
 # %% [markdown]

@@ -120,17 +120,12 @@ study.differences(steps, against="uc-tpt")
 
 # %% tags=["hide-input"]
 for results in added:
-    say(
-        f"With {results.model}, uncertainty changes O-TPT's NLL by {results.text('o-tpt + uncertainty', 'nll', 'o-tpt')}."
-    )
-for results in views:
-    say(
-        f"With {results.model}, 4 views in place of 64 change ECE by {results.text('N = 4', 'ece', 'uc-tpt')}."
-    )
-for results in steps:
-    say(
-        f"With {results.model}, five steps in place of one change ECE by {results.text('steps = 5', 'ece', 'uc-tpt')}."
-    )
+    change = results.text("o-tpt + uncertainty", "nll", "o-tpt")
+    say(f"With {results.model}, uncertainty changes O-TPT's NLL by {change}.")
+for found, row in [(views, "N = 4"), (steps, "steps = 5")]:
+    for results in found:
+        confidence, ece = (results.text(row, m, "uc-tpt") for m in ("confidence", "ece"))
+        say(f"With {results.model}, {row} changes confidence by {confidence} and ECE by {ece}.")
 
 # %% [markdown]
 # ## Limits

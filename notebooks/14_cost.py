@@ -107,7 +107,7 @@ draw(
 )
 
 # %% [markdown]
-# The second table is our version of the paper's Table 9, whose hardware and code differ.
+# The table for 1,000 classes is our version of the paper's Table 9, whose hardware and code differ.
 
 # %% tags=["hide-input"]
 study.published("uc-tpt-table-09", "ImageNet-V2 with CLIP ViT-B/16 on an RTX Pro 6000")
@@ -143,7 +143,7 @@ for index, axis in enumerate(axes.flat):
 draw(
     figure,
     f"UC-TPT's time. {sources}",
-    "Time grows with classes, views and probes, but not with noise samples.",
+    "Time grows with classes, views and probes, and barely with noise samples.",
 )
 
 # %% tags=["hide-input"]
@@ -162,9 +162,12 @@ for index, costs in enumerate(machines):
 
 # %%
 for costs in machines:
-    show(targets(costs), f"Targets for ViT-B/16 with 64 views. {cost_source(costs)}")
+    show(targets(costs), f"Targets for ViT-B/16 with 64 views. {cost_source(costs)}", 3)
 
 # %% [markdown]
+# With a new image, the image tower is the floor: nearly all of its time is matrix products that no
+# exact method avoids, so the speed-up at a few hundred classes cannot grow much further.
+#
 # ### Half precision
 #
 # On a GPU the towers run in 16 bits. The prompt, the losses and the metrics stay in 32, and float16
@@ -199,7 +202,7 @@ for index, costs in enumerate(machines):
     )
 
 # %% [markdown]
-# So {eq}`eq-towers` describes the cost, and the terms of {eq}`eq-theorem` are too small to see.
+# So {eq}`eq-towers` describes the cost, and the terms of {eq}`eq-theorem` are small beside it.
 # Keeping only $\tilde C$ classes saves no time either, because the derivative of one probability
 # involves every logit.
 #
@@ -207,4 +210,6 @@ for index, costs in enumerate(machines):
 #
 # The CPU was a shared virtual machine whose matrix-multiply rate drifts, as its column shows. Each
 # time is the median of at most three images, and the baseline's is one, so a ratio near its goal
-# can land on either side. {doc}`../book/gpu` says what has run on a GPU.
+# can land on either side. Half precision was measured on the small model, whose image feature
+# passes through a softmax; CLIP may move by more or less. {doc}`../book/gpu` says what has run on a
+# GPU.

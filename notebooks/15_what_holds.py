@@ -146,6 +146,7 @@ for results in main:
 # %% tags=["hide-input"]
 for results in main:
     say(resolved(results, cheap, "ece", against="uc-tpt"))
+    say(resolved(results, ["c-tpt", "o-tpt", "a-tpt"], "nll", against="regulariser-only"))
     say(resolved(results, ["a-tpt-released"], "confidence", against="a-tpt"))
 for results in readings:
     agreement = results.sign_agreement("uc-tpt-literal", "uc-tpt")

@@ -1,9 +1,9 @@
 # %% [markdown]
 # # Do the published tables agree?
 #
-# The other chapters put our results beside those of {cite:t}`uctpt` and {cite:t}`ahamed2026`.
-# So we need to know how firm those figures are. Does each printed average follow from its row?
-# When two tables report the same experiment, do they give the same number?
+# The other chapters put our results beside those of UC-TPT {cite:p}`uctpt` and A-TPT
+# {cite:p}`ahamed2026`. So we need to know how firm those figures are. Does each printed average
+# follow from its row? When two tables report the same experiment, do they give the same number?
 #
 # This chapter runs no model. Every figure is a published one, or arithmetic on published ones.
 # Numbered tables are the UC-TPT paper's. "The slides" are the A-TPT authors' slides.
@@ -230,7 +230,7 @@ say(
 # %% [markdown]
 # ### A-TPT in the two papers
 #
-# {cite:t}`uctpt` ran each baseline again, so their figures need not equal those of
+# The UC-TPT authors ran each baseline again, so their figures need not equal those of
 # {cite:t}`ahamed2026`. We average over the datasets that both report. O-TPT serves as a control:
 # it shows how far apart the two sources are on a method that neither proposes.
 

@@ -51,8 +51,9 @@ study = Study(profile)
 # ## Claims about results
 #
 # Each is a paired difference in points (NLL in nats), with its 95% interval. *Holds* and *reversed*
-# mean that the interval excludes zero. *Not resolved* means that this sample cannot tell, not that
-# there is no effect. The chapters name the datasets and the hardware.
+# mean that the interval excludes zero, and *no effect* that it lies within 0.1 points of it. *Not
+# resolved* means that this sample cannot tell, not that there is no effect. The chapters name the
+# datasets and the hardware.
 
 # %% tags=["hide-input"]
 found = {name: study.results(name, record=False) for name in {claim.experiment for claim in CLAIMS}}
@@ -68,6 +69,12 @@ say("\n".join(lines))
 # ## Other claims
 
 # %% tags=["hide-input"]
+for results in found["loss-shape"]:
+    say(
+        f"- *The gate is the true driver of calibration (Section 5).* With {results.model}, "
+        f"{results.sign_agreement('shape only', 'full'):.1f}% of the step's signs are the same "
+        f"with no gate at all. {{doc}}`15_what_holds` shows which term decides them."
+    )
 for results in found["main"]:
     ours, theirs = (results.confident_errors(method) for method in ("uc-tpt", "o-tpt"))
     drift = {method: results.frame(method).drift.mean() for method in ("uc-tpt", "o-tpt")}

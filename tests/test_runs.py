@@ -161,6 +161,8 @@ def test_what_counts_as_the_same_result():
     assert same_result(np.r_[np.full(95, 1e-4), np.full(5, 2e-2)])
     assert not same_result(np.r_[np.zeros(94), np.full(6, 2e-4)])
     assert not same_result(np.r_[np.zeros(99), 3e-2])
+    assert same_result(np.array([0, 2e-2, 0.2]), "bfloat16")
+    assert not same_result(np.array([0, 3e-2, 0.2]), "bfloat16")
 
 
 def test_a_function_is_known_by_its_code_and_what_it_reads():

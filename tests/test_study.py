@@ -1,5 +1,6 @@
 """The list of experiments, recording it, and comparing its results."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -75,7 +76,10 @@ def results(tiny, animals, tmp_path):
         {"keep": ["signs"], "views": 4, "progress": False},
     )
     runs = [
-        uctpt.run(tiny, dataset, tmp_path / str(n), variants, limit=n, **options) for n in (3, 12)
+        uctpt.run(
+            tiny, replace(dataset, name=f"set{n}"), tmp_path / str(n), variants, limit=n, **options
+        )
+        for n in (3, 12)
     ]
     return Results(runs, {name: name for name in variants})
 
@@ -86,7 +90,13 @@ def test_results_average_over_datasets_not_over_images(results):
         for run in results.runs
     ]
     assert results.estimate("tpt", "nll", "zero-shot")["delta_nll"] == pytest.approx(np.mean(each))
-    assert "animals (3 of 12 images), animals (12 images)" in results.source
+    assert "set3 (3 of 12 images), set12 (12 images)" in results.source
+
+
+def test_runs_on_one_dataset_are_compared_on_the_images_they_share(results):
+    for run in results.runs:
+        run.manifest["dataset"]["name"] = "same"
+    assert [len(scores) for scores in results.scores("tpt")] == [3, 3]
 
 
 def test_sign_agreement(results):
@@ -100,7 +110,9 @@ def test_verdicts_follow_the_interval(results):
 
     assert verdict("tpt", "zero-shot", "higher").startswith("**Holds**")
     assert verdict("zero-shot", "tpt", "higher").startswith("**Reversed**")
-    assert verdict("tpt", "tpt", "lower").startswith("**Not resolved**")
+    assert verdict("1", "5", "lower").startswith("**No effect**")
+    results.estimate = lambda *_: {"delta_nll": 1, "delta_nll_low": -1, "delta_nll_high": 3}
+    assert verdict("tpt", "zero-shot", "lower").startswith("**Not resolved**")
 
 
 def test_pareto_front_and_slopes():

@@ -80,6 +80,9 @@ def page(script: Path) -> None:
     """Execute a copy for the book, moving each figure's alt text to where MyST looks for it."""
     target = BUILD / "source" / "notebooks" / f"{script.stem}.ipynb"
     notebook = execute(script, target)
+    # The Colab set-up and the parameters stay in the download, but would clutter the page.
+    for cell in [cell for cell in notebook.cells if cell.cell_type == "code"][:2]:
+        cell.metadata["tags"] = [*cell.metadata["tags"], "remove-cell"]
     for cell in notebook.cells:
         for output in cell.get("outputs", []):
             if alt := output.get("metadata", {}).get("image/png", {}).get("alt"):

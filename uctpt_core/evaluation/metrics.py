@@ -66,7 +66,7 @@ def confidence(scores: Scores, counts: np.ndarray) -> np.ndarray:
 
 
 def ece(scores: Scores, counts: np.ndarray) -> np.ndarray:
-    """Σ_b |S_b| / n · |acc_b - conf_b|, in percent. Eq. 23, :eq:`eq-ece`."""
+    """``Σ_b |S_b| / n · |acc_b - conf_b|``, in percent. Eq. 23, :eq:`eq-ece`."""
     sizes, gaps = _binned(scores, counts)
     return 100 * (sizes * gaps).sum(-1) / len(scores)
 

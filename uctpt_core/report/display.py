@@ -2,6 +2,7 @@
 
 import html
 import io
+import re
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -14,11 +15,12 @@ def say(text: str) -> None:
     display(Markdown(text))
 
 
-def show(table: pd.DataFrame, caption: str, digits: int = 2) -> None:
-    """A whole table under its caption. A wide one scrolls sideways."""
-    body = table.to_html(
-        float_format=f"{{:z.{digits}f}}".format, na_rep="–", border=0, index_names=False
-    )
+def show(table: pd.DataFrame, caption: str, digits: int | None = 2) -> None:
+    """A whole table under its caption; with no ``digits``, numbers keep those they have."""
+    number = "{:g}" if digits is None else f"{{:z.{digits}f}}"
+    body = table.to_html(float_format=number.format, na_rep="–", border=0, index_names=False)
+    # An interval goes under its value, which halves a table's width.
+    body = re.sub(r" (\[\S+, \S+\])", r' <span class="interval">\1</span>', body)
     page = f'<p class="table-caption">{html.escape(caption)}</p><div class="scrolls">{body}</div>'
     display({"text/html": page, "text/plain": caption}, raw=True)
 

@@ -46,6 +46,7 @@ def curves(axis: Axes, x: Any, series: Mapping[str, Any], marker: str = "", **la
         line = "-" if name in COLOURS else LINES[index % len(LINES)]
         axis.plot(x, y, line, marker=marker, color=COLOURS.get(name, "#332288"), label=name)
     axis.set(**labels)
+    axis.tick_params(which="minor", labelbottom=False, labelleft=False)
     if len(series) > 1:
         axis.legend()
 

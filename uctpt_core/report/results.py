@@ -27,11 +27,16 @@ class Results:
 
     @cached_property
     def paths(self) -> list[set[str]]:
-        """For each run, the images that every row has."""
+        """For each run, the images that every row has, in every run on that dataset."""
         wanted = set(self.rows.values()) - {ORACLE}
         indices = [run.records(columns=[]) for run in self.runs]
         counts = [index[index.method.isin(wanted)].path.value_counts() for index in indices]
-        return [set(count.index[count == len(wanted)]) for count in counts]
+        names = [run.manifest["dataset"]["name"] for run in self.runs]
+        common: dict[str, set[str]] = {}
+        for name, count in zip(names, counts, strict=True):
+            whole = set(count.index[count == len(wanted)])
+            common[name] = common.get(name, whole) & whole
+        return [common[name] for name in names]
 
     @property
     def source(self) -> str:
@@ -90,8 +95,13 @@ class Results:
         return with_interval(found, next(iter(found)))
 
     def direction(self, row: str, metric: str, against: str) -> str:
-        """``lower`` or ``higher`` if the paired interval excludes 0; otherwise ``unresolved``."""
+        """Where the paired interval lies: ``lower`` or ``higher`` than 0, or ``unresolved``.
+
+        One that lies wholly within 0.1 points of 0 (0.002 for NLL and Brier) is ``negligible``.
+        """
         _, low, high = self.estimate(row, metric, against).values()
+        if max(-low, high) < (0.002 if metric in ("nll", "brier") else 0.1):
+            return "negligible"
         return "lower" if high < 0 else "higher" if low > 0 else "unresolved"
 
     def table(self, metrics: Sequence[str] = PAIRED, against: str | None = None) -> pd.DataFrame:

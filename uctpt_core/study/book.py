@@ -98,7 +98,7 @@ class Study:
         paper, _, item = name.partition("-tpt-")
         place = f"UC-TPT's {item.replace('-0', ' ').replace('-', ' ').title()}"
         caption = f"Published, not ours: {what} ({place if paper == 'uc' else 'A-TPT slides'})."
-        show(published_table(name, self.published_folder, metrics, model), caption)
+        show(published_table(name, self.published_folder, metrics, model), caption, digits=None)
 
     def benchmark(self, name: str) -> list[Results]:
         """Show accuracy and ECE by dataset, and the paired differences from zero-shot."""
@@ -154,8 +154,13 @@ class Study:
 
 
 def resolved(results: Results, rows: Sequence[str], metric: str, against: str) -> str:
-    """A sentence that sorts ``rows`` by whether their interval lies below 0, above it or across."""
-    words = {"lower": "lower for", "higher": "higher for", "unresolved": "within the noise for"}
+    """A sentence that sorts ``rows`` by :meth:`Results.direction`."""
+    words = {
+        "lower": "lower for",
+        "higher": "higher for",
+        "negligible": "all but unchanged for",
+        "unresolved": "within the noise for",
+    }
     parts = []
     for direction, phrase in words.items():
         if names := [row for row in rows if results.direction(row, metric, against) == direction]:

@@ -22,9 +22,9 @@ class Claim:
         if not {self.row, self.against} <= set(results.rows):
             return "**Not tested.**"
         found = results.direction(self.row, self.metric, self.against)
-        verdict = "Holds" if found == self.expected else "Reversed"
+        verdicts = {self.expected: "Holds", "negligible": "No effect", "unresolved": "Not resolved"}
         return (
-            f"**{'Not resolved' if found == 'unresolved' else verdict}** on {results.model}: "
+            f"**{verdicts.get(found, 'Reversed')}** on {results.model}: "
             f"Δ {HEADINGS[self.metric]} {results.text(self.row, self.metric, self.against)}, "
             f"{sum(map(len, results.paths)):,} images."
         )

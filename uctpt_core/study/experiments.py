@@ -113,7 +113,7 @@ EXPERIMENTS: dict[str, Experiment] = {
     ),
     "precision": Experiment(
         {name: variant(name, views=8) for name in ("zero-shot", "tpt", "o-tpt", "uc-tpt")},
-        {"pacs-art": 28},
+        {"pacs-art": 14},
         ("pets",),
         precisions=("float32", "float16", "bfloat16"),
         keep=("signs",),
