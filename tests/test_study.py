@@ -9,7 +9,7 @@ import pytest
 
 import uctpt_core as uctpt
 from conftest import write_images
-from uctpt_core.evaluation.metrics import measure
+from uctpt_core.evaluation.metrics import Scores, measure
 from uctpt_core.evaluation.records import find_runs
 from uctpt_core.method.presets import preset
 from uctpt_core.report.plots import pareto_front
@@ -108,11 +108,17 @@ def test_verdicts_follow_the_interval(results):
     def verdict(row, against, expected):
         return Claim("", "", row, against, "confidence", expected).judge(results)
 
+    def scores(row):
+        """Twelve images a set: all at 60%, all at 70%, or half at 51% and half at 69%."""
+        top = np.resize({"tpt": [0.7], "-1": [0.51, 0.69]}.get(row, [0.6]), 12)
+        return [Scores(np.log([top, 1 - top]).T, np.zeros(12, int))] * 2
+
+    results.scores = scores
     assert verdict("tpt", "zero-shot", "higher").startswith("**Holds**")
+    assert "Δ Confidence +10.0 [+10.0, +10.0]" in verdict("tpt", "zero-shot", "higher")
     assert verdict("zero-shot", "tpt", "higher").startswith("**Reversed**")
-    assert verdict("1", "5", "lower").startswith("**No effect**")
-    results.estimate = lambda *_: {"delta_nll": 1, "delta_nll_low": -1, "delta_nll_high": 3}
-    assert verdict("tpt", "zero-shot", "lower").startswith("**Not resolved**")
+    assert verdict("1", "zero-shot", "lower").startswith("**No effect**")
+    assert verdict("-1", "zero-shot", "lower").startswith("**Not resolved**")
 
 
 def test_pareto_front_and_slopes():

@@ -72,7 +72,8 @@ class Hardware:
         info = Path("/proc/cpuinfo")
         lines = info.read_text().splitlines() if info.exists() else []
         names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-        return f"{names[0] if names else platform.machine()}, {torch.get_num_threads()} threads"
+        name, threads = names[0] if names else platform.machine(), torch.get_num_threads()
+        return f"{name}, {threads} thread{'s' * (threads > 1)}"
 
 
 def choose_hardware(device: str | torch.device | None, precision: str | None) -> Hardware:

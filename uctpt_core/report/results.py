@@ -48,7 +48,8 @@ class Results:
         machines = {
             one["hardware"].split(",")[0] for r in self.runs for one in r.manifest["environments"]
         }
-        data, hardware = ", ".join(dict.fromkeys(sets)), ", ".join(sorted(machines))
+        data = ", ".join(dict.fromkeys(sets))
+        hardware = " and ".join(sorted(machines)).replace("(R)", "")
         return f"Measured: {self.model} on {data}; {hardware}."
 
     def each(self) -> dict[str, "Results"]:
