@@ -36,7 +36,8 @@ def flag_facts(command):
             for sub in action.choices.values():
                 yield from flag_facts(sub)
         else:
-            default = "required" if action.required else action.default
+            # Python 3.11 calls a list that may be empty "required".
+            default = "required" if action.required and action.nargs != "*" else action.default
             for flag in action.choices or action.option_strings or [action.dest]:
                 yield f"{command.prog} {flag} [{action.nargs}] = {default}"
 

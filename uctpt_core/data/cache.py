@@ -1,6 +1,7 @@
 """Encoded views on disk, so that an image is encoded once for every method and ablation."""
 
 import hashlib
+import io
 import json
 import os
 import warnings
@@ -36,10 +37,12 @@ class FeatureCache:
 
     def put(self, key: Mapping[str, Any], arrays: Sequence[np.ndarray]) -> None:
         """Store ``arrays``. A cache that cannot be written slows a run but does not end it."""
-        path = self._path(key)
+        # In memory first: on a full disk, NumPy 2.1 leaves its archive open and prints a traceback.
+        path, entry = self._path(key), io.BytesIO()
+        np.savez(entry, *arrays, checksum=_checksum(path, arrays))
         try:
             with atomic_write(path) as file:
-                np.savez(file, *arrays, checksum=_checksum(path, arrays))
+                file.write(entry.getvalue())
         except OSError as error:
             warnings.warn(f"Not caching features in {self.folder}: {error.strerror}", stacklevel=1)
 
