@@ -37,11 +37,12 @@ study = Study(profile)
 # ## Classify a photograph
 #
 # In the `cpu` profile, `study.model_name` is `"small"`, a stand-in that is not CLIP (see
-# {doc}`../book/models`). With no name, `load_model()` gives OpenAI's ViT-B/16.
+# {doc}`../book/models`). With no name, `load_model()` gives OpenAI's ViT-B/16. We chose classes
+# that leave the small model in some doubt, so that the step has something to change.
 
 # %%
 model = uctpt.load_model(study.model_name)
-classes = ["tabby cat", "egyptian cat", "tiger", "lynx", "fox", "dog"]
+classes = ["cat", "lynx", "fox", "dog", "rabbit"]
 
 classify = uctpt.Classifier(model, classes, method="uc-tpt")
 result = classify(data.chelsea())  # a path, a PIL image or an array
@@ -55,7 +56,7 @@ right.set(xlabel="Probability", xlim=(0, 1))
 draw(
     figure,
     f"UC-TPT's prediction, measured with {model.label}. The photograph comes with scikit-image.",
-    "A close-up of a tabby cat, beside a bar for each of six classes' probability.",
+    "A close-up of a tabby cat, beside a bar for each of five classes' probability.",
 )
 
 # %% [markdown]
@@ -66,14 +67,12 @@ draw(
 
 # %%
 methods = ["zero-shot", "tpt", "c-tpt", "o-tpt", "a-tpt", "r-tpt", "uc-tpt"]
-panel = uctpt.Panel(model, classes, {name: uctpt.settings_for(model, name) for name in methods})
+settings = {name: uctpt.settings_for(model, name) for name in methods}
+panel = uctpt.Panel(model, classes, settings)
 
 rows = {name: (one.label, one.confidence) for name, one in panel(data.chelsea()).items()}
-show(
-    pd.DataFrame(rows.values(), list(rows), ["label", "confidence"]),
-    f"One photograph, with {model.label}.",
-    3,
-)
+table = pd.DataFrame(rows.values(), list(rows), ["label", "confidence"])
+show(table, f"One photograph, with {model.label}.")
 
 # %% [markdown]
 # ## Change an option

@@ -94,8 +94,8 @@ say(f"The 16 most trusted views carry {share:.0%} of the weight.")
 # ## 3. The loss and its gradient
 
 # %%
-losses = {name: float(value) for name, value in step.losses.items()}
-show(pd.DataFrame(losses, ["value"]).T, f"The two terms; the second includes λ = 80. {source}", 3)
+first, second = step.losses["objective"], step.losses["topology"]
+say(f"The entropy term is {first:.1g}. The regulariser, times λ = 80, is {second:.3g}.")
 
 # %% [markdown]
 # ## 4. The step

@@ -41,6 +41,7 @@ import torch
 
 from uctpt_core.method.objectives import marginal_entropy
 from uctpt_core.report.display import say, show
+from uctpt_core.report.tables import mean_text
 from uctpt_core.study.book import INTERVALS, Study
 
 study = Study(profile)
@@ -72,9 +73,10 @@ for results in found:
     gains = {}
     for method in ("tpt", "o-tpt", "uc-tpt"):
         frame = results.frame(method)
-        gains[method] = 100 * (frame.confidence - frame.confidence_before).groupby(before).mean()
+        gain = 100 * (frame.confidence - frame.confidence_before)
+        gains[method] = gain.groupby(before).apply(mean_text, digits=1)
     caption = "Points of confidence gained, by whether zero-shot was right."
-    show(pd.DataFrame(gains).T, f"{caption} {results.source}", 1)
+    show(pd.DataFrame(gains).T, f"{caption} {results.source} {INTERVALS}")
 
 # %% [markdown]
 # ## Finding

@@ -111,7 +111,7 @@ draw(
 
 
 # %%
-def smallest_angle(penalty, count, dimensions):
+def arrange(penalty, count, dimensions):
     random = np.random.default_rng(0)
     points = torch.tensor(random.normal(size=(count, dimensions)), requires_grad=True)
     optimiser = torch.optim.Adam([points], lr=0.05)
@@ -121,17 +121,30 @@ def smallest_angle(penalty, count, dimensions):
         penalty(normalize(points)).backward()
         optimiser.step()
         schedule.step()
-    unit = normalize(points.detach())
-    return float((unit @ unit.T).fill_diagonal_(-1).max().arccos().rad2deg())
+    return normalize(points.detach())
+
+
+def smallest_angle(points):
+    return float((points @ points.T).fill_diagonal_(-1).max().arccos().rad2deg())
 
 
 optima = {(4, 8): np.arccos(-1 / 3), (6, 3): np.pi / 2, (12, 3): np.arccos(5**-0.5)}
-angles = {
-    f"C = {count}, d = {dimensions}": {"best possible": np.degrees(best)}
-    | {name: smallest_angle(penalty, count, dimensions) for name, penalty in penalties.items()}
-    for (count, dimensions), best in optima.items()
-}
+angles = {}
+for (count, dimensions), best in optima.items():
+    arranged = {name: arrange(penalty, count, dimensions) for name, penalty in penalties.items()}
+    found = {name: smallest_angle(points) for name, points in arranged.items()}
+    angles[f"C = {count}, d = {dimensions}"] = {"best possible": np.degrees(best), **found}
 show(pd.DataFrame(angles), "Computed: the smallest angle in degrees, from one random start.", 0)
+
+# %% tags=["hide-input"]
+figure, axes = plots.panels(3, height=2.4, subplot_kw={"projection": "3d"})
+for axis, (name, points) in zip(axes, arranged.items(), strict=True):
+    plots.sphere(axis, points.numpy(), name)
+draw(
+    figure,
+    "Computed: the twelve points in three dimensions, each joined to its nearest neighbour.",
+    "Three spheres. C-TPT and O-TPT leave some points in close pairs; A-TPT spaces all evenly.",
+)
 
 # %% [markdown]
 # ## Finding

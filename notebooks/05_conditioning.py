@@ -69,9 +69,8 @@ changes = {}
 for model in (uctpt.load_model("ViT-B-16:random", precision="float32"), study.model):
     towers = PromptedModel(model, ["cat", "dog", "fox"])
     (encode,), _ = towers.text_parts(layer=1)
-    vectors = torch.tensor(np.random.default_rng(0).normal(size=towers.prompt.shape)).to(
-        towers.prompt
-    )
+    normal = np.random.default_rng(0).normal(size=towers.prompt.shape)
+    vectors = torch.tensor(normal).to(towers.prompt)
     offsets = {"one number a token": vectors[:, :1].expand_as(vectors), "a vector a token": vectors}
     changes[model.label] = {
         name: float((encode(towers.prompt, offset) - encode(towers.prompt)).abs().max())

@@ -64,7 +64,8 @@ from uctpt_core.method.point import Sample, shared_start
 from uctpt_core.method.sensitivity import exact_sensitivity, hutchinson_sensitivity
 from uctpt_core.report import plots
 from uctpt_core.report.display import draw, say, show
-from uctpt_core.study.book import Study
+from uctpt_core.report.tables import mean_text
+from uctpt_core.study.book import INTERVALS, Study
 
 study = Study(profile)
 
@@ -122,21 +123,23 @@ draw(figure, f"The estimator's error. {source}", "Two falling lines that lie clo
 # Only the order of the views matters much, because {eq}`eq-min-max` removes the scale. The last
 # column asks whether the step itself changes.
 
+
 # %%
+def rank_correlation(ours, theirs):
+    pairs = zip(map(pd.Series, ours), map(pd.Series, theirs), strict=True)
+    return mean_text([a.rank().corr(b.rank()) for a, b in pairs])
+
+
 for results in study.results("jacobian"):
     exact, rows = results.frame("exact"), {}
     for row in [row for row in results.rows if row != "exact"]:
         ours = results.frame(row)
         rows[row] = {
-            f"{column}: rank correlation": np.mean(
-                [
-                    pd.Series(a).corr(pd.Series(b), "spearman")
-                    for a, b in zip(ours[column], exact[column], strict=True)
-                ]
-            )
-            for column in ("jacobian", "gate")
-        } | {"same signs %": results.sign_agreement(row, "exact")}
-    show(pd.DataFrame(rows).T, f"Agreement with the exact Jacobian. {results.source}")
+            "Rank correlation: term": rank_correlation(ours.jacobian, exact.jacobian),
+            "Rank correlation: gate": rank_correlation(ours.gate, exact.gate),
+            "Same signs %": mean_text(results.same_signs(row, "exact")),
+        }
+    show(pd.DataFrame(rows).T, f"Agreement with the exact Jacobian. {results.source} {INTERVALS}")
 
 # %% [markdown]
 # ### Which term decides?
@@ -149,18 +152,19 @@ found, shares = study.results("main"), {}
 for results in found:
     for name, one in results.each().items():
         spread = one.frame("uc-tpt")[["align_std", "variance_std", "jacobian_std"]]
-        shares[results.model, name] = 100 * spread.div(spread.sum(axis=1), axis=0).mean()
-shares = pd.DataFrame(shares).T.rename(columns=lambda column: column.removesuffix("_std"))
-sources = " ".join(results.source for results in found)
-show(shares, f"Each term's share, in percent, of the summed standard deviations. {sources}", 1)
+        spread.columns = ["align", "variance", "jacobian"]
+        shares[results.model, name] = 100 * spread.div(spread.sum(axis=1), axis=0)
+table = pd.DataFrame({key: share.apply(mean_text, digits=1) for key, share in shares.items()}).T
+caption = "Each term's share, in percent, of the summed standard deviations."
+show(table, " ".join([caption, *(results.source for results in found), INTERVALS]))
 
 # %% [markdown]
 # ## Finding
 
 # %% tags=["hide-input"]
-mean = shares.mean()
+mean = pd.concat(shares).mean()
 say(
-    f"One probe is off by {errors[0]:.1f} times the true value, in root mean square. Over these sets, "
+    f"One probe is off by {errors[0]:.0%} of the true value, in root mean square. Over these images, "
     f"`{mean.idxmax()}` supplies {mean.max():.0f}% of the spread and `{mean.idxmin()}` supplies "
     f"{mean.min():.1f}%. The unweighted sum is not an equal vote."
 )

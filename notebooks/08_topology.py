@@ -41,7 +41,8 @@ import torch
 from uctpt_core.method.regularisers import topology
 from uctpt_core.report import plots
 from uctpt_core.report.display import draw, say, show
-from uctpt_core.study.book import Study
+from uctpt_core.report.tables import mean_text
+from uctpt_core.study.book import INTERVALS, Study
 
 study = Study(profile)
 
@@ -66,10 +67,9 @@ found, methods = study.results("main"), ["zero-shot", "tpt", "c-tpt", "o-tpt", "
 pets = [results.each()["pets"] for results in found if "pets" in results.each()]
 columns = ["similarity_mean", "similarity_std", "drift"]
 geometry = [pd.DataFrame({m: one.frame(m)[columns].mean() for m in methods}).T for one in pets]
-for one, table in zip(pets, geometry, strict=True):
-    show(
-        table, f"The cosines between classes after the step, averaged over images. {one.source}", 3
-    )
+for one in pets:
+    table = pd.DataFrame({m: one.frame(m)[columns].apply(mean_text, digits=3) for m in methods}).T
+    show(table, f"The cosines between classes after the step. {one.source} {INTERVALS}")
 
 # %% tags=["hide-input"]
 figure, axes = plots.panels(1, len(pets), height=3, squeeze=False)
@@ -99,8 +99,9 @@ draw(
 # %%
 norms = [pd.DataFrame({m: one.frame(m).gradient_norm for m in methods[1:]}) for one in pets]
 for one, table in zip(pets, norms, strict=True):
-    spread = {"mean": table.mean(), "std": table.std(), "std / mean": table.std() / table.mean()}
-    show(pd.DataFrame(spread), f"The norm of the whole loss's gradient, over images. {one.source}")
+    spread = {"mean": table.apply(mean_text), "std": table.std()}
+    spread["std / mean"] = table.std() / table.mean()
+    show(pd.DataFrame(spread), f"The gradient's norm, over images. {one.source} {INTERVALS}")
 
 # %% tags=["hide-input"]
 figure, axes = plots.panels(1, len(pets), height=3, squeeze=False)

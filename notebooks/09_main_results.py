@@ -42,6 +42,7 @@ import uctpt_core as uctpt
 from uctpt_core.report import plots
 from uctpt_core.report.display import draw, say, show
 from uctpt_core.report.published import published_table
+from uctpt_core.report.tables import mean_text
 from uctpt_core.study.book import INTERVALS, Study, resolved
 
 study = Study(profile)
@@ -147,8 +148,10 @@ draw(
 # %% tags=["hide-input"]
 study.published("uc-tpt-table-06", "confident errors")
 for results in found:
-    table = pd.DataFrame({m: results.confident_errors(m) for m in methods[1:]}).T
-    show(table.astype({"errors": int}), f"Confident errors. {results.source}")
+    errors = {method: results.confident_errors(method) for method in methods[1:]}
+    table = {m: {c: mean_text(one[c], 3) for c in one} for m, one in errors.items()}
+    caption = f"The {len(errors['tpt'])} confident errors. {results.source} {INTERVALS}"
+    show(pd.DataFrame(table).T, caption)
 
 # %% [markdown]
 # ### Accuracy against ECE

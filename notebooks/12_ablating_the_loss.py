@@ -11,7 +11,7 @@
 #
 # $$ \text{same signs} = \frac{1}{mw} \sum_j \bigl[ \operatorname{sign} g_j = \operatorname{sign} g'_j \bigr]. $$ (eq-signs)
 #
-# That is {py:meth}`~uctpt_core.report.results.Results.sign_agreement`: 100% is the same step, and
+# That is {py:meth}`~uctpt_core.report.results.Results.same_signs`: 100% is the same step, and
 # 50% an unrelated one. Each table leads with it, then the paired changes in confidence and NLL.
 
 # %% tags=["hide-cell"]
@@ -58,6 +58,14 @@ gradient = np.array([3, -0.5, -2, 1])
 
 # %%
 components = study.ablation("components")
+for results in components:
+    gate, target = [("+ gate", "entropy alone"), ("+ target", "+ gate")]
+    say(
+        f"With no regulariser, the gate keeps {results.same_signs(*gate).mean():.0f}% of plain "
+        f"entropy's signs and changes NLL by {results.text(gate[0], 'nll', gate[1])}. The target then "
+        f"keeps {results.same_signs(*target).mean():.0f}% and changes it by "
+        f"{results.text(target[0], 'nll', target[1])}."
+    )
 
 # %% tags=["hide-input"]
 study.differences(components, against="uc-tpt")
@@ -109,17 +117,24 @@ study.differences(sweeps["lambda"], against="uc-tpt")
 
 # %% tags=["hide-input"]
 for built, term, shape in zip(components, terms, shapes, strict=False):
+    no_gate, one_term, no_regulariser, alone = (
+        results.same_signs(row, "uc-tpt").mean()
+        for results, row in [
+            *((shape, "shape only"), (term, "jacobian")),
+            *((built, "+ target"), (built, "regulariser alone")),
+        ]
+    )
     say(
-        f"With {built.model}, UC-TPT's step keeps {shape.sign_agreement('shape only', 'uc-tpt'):.1f}% "
-        f"of its signs without the gate, {term.sign_agreement('jacobian', 'uc-tpt'):.1f}% with the "
-        f"Jacobian as its only uncertainty, and {built.sign_agreement('+ target', 'uc-tpt'):.1f}% "
-        f"without the regulariser. The regulariser alone gives "
-        f"{built.sign_agreement('regulariser alone', 'uc-tpt'):.1f}% of them."
+        f"With {built.model}, UC-TPT's step keeps {no_gate:.2f}% of its signs without the gate, "
+        f"{one_term:.2f}% with the Jacobian as its only uncertainty, and {no_regulariser:.2f}% "
+        f"without the regulariser. The regulariser alone gives {alone:.2f}% of them."
     )
 
 # %% [markdown]
 # ## Limits
 #
-# The small model's two sets have seven and ten classes, and {doc}`07_gate` shows that the target
-# behaves differently with many. With this many rows, a few intervals will exclude zero by chance.
+# Where the regulariser decides nearly every sign, no change to the entropy loss can show. The first
+# three rows under "Components" run without it, and so isolate the gate and the target. The small
+# model's two sets have seven and ten classes, and {doc}`07_gate` shows that the target behaves
+# differently with many. With this many rows, a few intervals will exclude zero by chance.
 # Conditioning depth is in {doc}`05_conditioning`.

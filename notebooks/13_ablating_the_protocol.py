@@ -32,6 +32,7 @@ profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 import pandas as pd
 
 from uctpt_core.report.display import say, show
+from uctpt_core.report.tables import HEADINGS, mean_text
 from uctpt_core.study.book import INTERVALS, Study, resolved
 
 study = Study(profile)
@@ -60,16 +61,14 @@ for chosen in ("orthogonality", "topology,orthogonality"):
 study.published("uc-tpt-table-13", "ECE in percent, with CLIP ViT-B/16")
 added = study.results("with-uncertainty")
 for results in added:
-    rows = {
-        rival: {"Same signs %": results.sign_agreement(f"{rival} + uncertainty", rival)}
-        | {
-            f"Δ {m}": results.text(f"{rival} + uncertainty", m, rival)
-            for m in ("confidence", "nll", "ece")
-        }
-        for rival in ("c-tpt", "o-tpt", "a-tpt", "r-tpt")
-    }
+    rows = {}
+    for rival in ("c-tpt", "o-tpt", "a-tpt", "r-tpt"):
+        joined = f"{rival} + uncertainty"
+        rows[rival] = {"Same signs %": mean_text(results.same_signs(joined, rival))}
+        for metric in ("confidence", "nll", "ece"):
+            rows[rival][f"Δ {HEADINGS[metric]}"] = results.text(joined, metric, rival)
     caption = f"Each method with uncertainty, minus itself without. {results.source} {INTERVALS}"
-    show(pd.DataFrame(rows).T, caption, 1)
+    show(pd.DataFrame(rows).T, caption)
 
 # %% [markdown]
 # ### Combined regularisers

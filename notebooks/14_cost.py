@@ -183,10 +183,10 @@ for results in study.results("precision"):
             rows[run.manifest["precision"], method] = {
                 "median gap": np.median(gaps),
                 "largest gap": gaps.max(),
-                "same label %": 100 * np.mean(half.logits.argmax(1) == full.logits.argmax(1)),
+                "labels changed": (half.logits.argmax(1) != full.logits.argmax(1)).sum(),
             }
     caption = "Change in probabilities from float32, with 8 views."
-    show(pd.DataFrame(rows).T.sort_index(), f"{caption} {results.source}", 4)
+    show(pd.DataFrame.from_dict(rows, "index").sort_index(), f"{caption} {results.source}", 4)
 
 # %% [markdown]
 # ## Finding

@@ -38,6 +38,7 @@ import pandas as pd
 
 from uctpt_core.report.display import say, show
 from uctpt_core.report.results import Results
+from uctpt_core.report.tables import mean_text
 from uctpt_core.study.book import INTERVALS, Study, resolved
 
 study = Study(profile)
@@ -59,8 +60,7 @@ entropy, regulariser = np.array([2, -3]), np.array([-0.1, 0.01])
 # ### Who decides the signs?
 #
 # Where the two terms disagree, one of them loses. We compare the full step with each term's own
-# step. We count only images whose views disagree, since the
-# regulariser is zero for the rest.
+# step. We count only images whose views disagree, since the regulariser is zero for the rest.
 
 # %%
 for results in study.results("components"):
@@ -107,12 +107,14 @@ readings = study.ablation("readings")
 # %% tags=["hide-input"]
 for results in readings:
     chosen = results.each().get("eurosat", results)
-    rows = {
-        row: chosen.frame(row)[["u_mean", "u_std", "u_norm_mean", "u_norm_std"]].mean().to_dict()
-        | {"gate on confident errors": chosen.confident_errors(row)["mean gate"]}
-        for row in ("uc-tpt", "uc-tpt-literal", "Jacobian of logits")
-    }
-    show(pd.DataFrame(rows).T, f"The same figures under three readings. {chosen.source}", 3)
+    rows = {}
+    for row in ("uc-tpt", "uc-tpt-literal", "Jacobian of logits"):
+        frame = chosen.frame(row)[["u_mean", "u_std", "u_norm_mean", "u_norm_std"]]
+        gate = mean_text(chosen.confident_errors(row)["mean gate"], 3)
+        rows[row] = [*frame.apply(mean_text), gate]
+    names = ["U: mean", "U: std", "Normalised: mean", "Normalised: std", "Gate on confident errors"]
+    caption = f"The same figures under three readings. {chosen.source} {INTERVALS}"
+    show(pd.DataFrame(rows, names), caption)
 
 # %% [markdown]
 # One of them can be tested without CLIP. The least uncertain of 64 views always has $u = 0$, and so
@@ -149,7 +151,7 @@ for results in main:
     say(resolved(results, ["c-tpt", "o-tpt", "a-tpt"], "nll", against="regulariser-only"))
     say(resolved(results, ["a-tpt-released"], "confidence", against="a-tpt"))
 for results in readings:
-    agreement = results.sign_agreement("uc-tpt-literal", "uc-tpt")
+    agreement = results.same_signs("uc-tpt-literal", "uc-tpt").mean()
     say(
         f"With {results.model}, the printed equations and our reading share {agreement:.1f}% of their signs."
     )

@@ -25,7 +25,6 @@ if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
 profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 
 # %% tags=["hide-input"]
-
 from uctpt_core.report.display import say
 from uctpt_core.study.book import Study
 from uctpt_core.study.claims import CLAIMS
@@ -72,7 +71,7 @@ say("\n".join(lines))
 for results in found["loss-shape"]:
     say(
         f"- *The gate is the true driver of calibration (Section 5).* With {results.model}, "
-        f"{results.sign_agreement('shape only', 'full'):.1f}% of the step's signs are the same "
+        f"{results.same_signs('shape only', 'full').mean():.1f}% of the step's signs are the same "
         f"with no gate at all. {{doc}}`15_what_holds` shows which term decides them."
     )
 for results in found["main"]:
@@ -81,8 +80,8 @@ for results in found["main"]:
     say(
         f"- *Accuracy stays competitive (Table 1).* With {results.model}, UC-TPT's accuracy differs "
         f"from zero-shot's by {results.text('uc-tpt', 'accuracy', 'zero-shot')} points.\n"
-        f"- *Confident errors are softened (Table 6).* Of {ours['errors']} such errors, UC-TPT "
-        f"sharpens {ours['sharpened %']:.0f}% and O-TPT {theirs['sharpened %']:.0f}%.\n"
+        f"- *Confident errors are softened (Table 6).* Of {len(ours)} such errors, UC-TPT "
+        f"sharpens {ours['share sharpened'].mean():.0%} and O-TPT {theirs['share sharpened'].mean():.0%}.\n"
         f"- *The classes' geometry is kept (Figure 5, Appendix J).* UC-TPT's mean drift is "
         f"{drift['uc-tpt']:.2f} and O-TPT's {drift['o-tpt']:.2f} ({{doc}}`08_topology`)."
     )

@@ -76,8 +76,8 @@ scratch.cleanup()
 # From a terminal, the same is:
 #
 # ```bash
-# uctpt run photos --model small --methods zero-shot,tpt,uc-tpt --out runs/photos --csv photos.csv
-# uctpt report runs/photos
+# uctpt run photos --model small --methods zero-shot,tpt,uc-tpt --out runs/photos
+# uctpt report runs/photos --csv photos.csv
 # ```
 #
 # ## Limits

@@ -46,7 +46,7 @@ def soft_nearest(text):  # [C, d] to a number
     return 0.05 * (cosines / 0.05).logsumexp(1).mean()
 
 
-classes = ["tabby cat", "egyptian cat", "tiger", "lynx", "fox", "dog"]
+classes = ["cat", "lynx", "fox", "dog", "rabbit"]
 classify = uctpt.Classifier(study.model, classes, "tpt", regularisers=[soft_nearest], reg_weight=50)
 result = classify(data.chelsea())
 result
@@ -89,8 +89,9 @@ uctpt.Classifier(study.model, classes, "uc-tpt", **options)(data.chelsea())
 # idea costs only its text passes.
 #
 # ```python
-# variants = {"o-tpt": {}, "mine": {"method": "tpt", "regularisers": [soft_nearest], "reg_weight": 50}}
-# run = uctpt.run(model, uctpt.load_dataset("pets"), "runs/mine", variants)
+# mine = {"method": "tpt", "regularisers": [soft_nearest], "reg_weight": 50}
+# pets = uctpt.load_dataset("pets")
+# run = uctpt.run(study.model, pets, "runs/mine", {"o-tpt": {}, "mine": mine})
 # uctpt.summarise(run, baseline="o-tpt")
 # ```
 #

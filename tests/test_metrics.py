@@ -112,3 +112,10 @@ def test_temperature():
 @pytest.mark.parametrize("n", [1, 3])
 def test_oracle_on_fewer_images_than_folds(n):
     assert np.isfinite(temperature_oracle(sample(0, n)).logits).all()
+
+
+def test_ace_does_not_split_equal_confidences_by_their_last_digit():
+    """One confidence of 0.5 and half the answers right: no bin has a gap."""
+    logits = np.tile(np.log([0.5, 0.3, 0.2]), (40, 1))
+    logits[:20, 0] += 1e-14
+    assert measure(Scores(logits, np.repeat([0, 1], 20)), "ace") == pytest.approx(0, abs=1e-9)

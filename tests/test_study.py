@@ -14,6 +14,7 @@ from uctpt_core.evaluation.records import find_runs
 from uctpt_core.method.presets import preset
 from uctpt_core.report.plots import pareto_front
 from uctpt_core.report.results import Results
+from uctpt_core.report.tables import mean_text
 from uctpt_core.study.claims import CLAIMS, Claim
 from uctpt_core.study.costs import slope
 from uctpt_core.study.experiments import EXPERIMENTS, PROFILES
@@ -100,8 +101,14 @@ def test_runs_on_one_dataset_are_compared_on_the_images_they_share(results):
 
 
 def test_sign_agreement(results):
-    assert [results.sign_agreement("1", other) for other in ("5", "-1")] == [100, 0]
-    assert np.isnan(results.sign_agreement("1", "zero-shot"))
+    assert results.same_signs("1", "5").tolist() == [100] * 15
+    assert results.same_signs("1", "-1").tolist() == [0] * 15
+    assert mean_text(results.same_signs("1", "zero-shot")) == "–"
+
+
+def test_a_mean_has_the_binomial_interval():
+    """0.5 ± 1.96 · 0.5 / √100 is 0.4 to 0.6."""
+    assert mean_text([0, 1, np.nan] * 50, digits=1) == "0.5 [0.4, 0.6]"
 
 
 def test_verdicts_follow_the_interval(results):

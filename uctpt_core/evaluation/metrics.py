@@ -95,7 +95,8 @@ def ace(scores: Scores, counts: np.ndarray) -> np.ndarray:
 
     An image, or a group with one confidence, that straddles an edge is shared in proportion.
     """
-    group = np.unique(scores.confidence, return_inverse=True)[1]
+    # Rounded, so that the order of a sum does not split equal confidences.
+    group = np.unique(scores.confidence.round(12), return_inverse=True)[1]
     gap, edges = scores.correct - scores.confidence, np.linspace(0, len(scores), BINS + 1)
     totals = []
     for row in counts:

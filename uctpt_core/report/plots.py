@@ -106,6 +106,20 @@ def pareto(axis: Axes, points: pd.DataFrame) -> None:
     axis.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize="small")
 
 
+def sphere(axis: Any, points: np.ndarray, method: str) -> None:
+    """Unit vectors [C, 3] on a 3-D axis, each joined to its nearest neighbour."""
+    around, down = np.meshgrid(np.linspace(0, 2 * np.pi, 25), np.linspace(0, np.pi, 13))
+    surface = np.cos(around) * np.sin(down), np.sin(around) * np.sin(down), np.cos(down)
+    axis.plot_wireframe(*surface, color=GREY, linewidth=0.2, alpha=0.5)
+    nearest = (points @ points.T - 3 * np.eye(len(points))).argmax(1)
+    for pair in zip(points, points[nearest], strict=True):
+        axis.plot(*np.transpose(pair), color=colour(method))
+    axis.scatter(*points.T, color=colour(method), s=25)
+    axis.set_box_aspect((1, 1, 1), zoom=1.5)
+    axis.set_title(method)
+    axis.set_axis_off()
+
+
 def pictures(axes: Any, images: Sequence[Any], titles: Sequence[str]) -> None:
     """Images [H, W, 3] in a grid, each under its title."""
     for axis, image, title in zip(np.ravel(axes), images, titles, strict=True):

@@ -123,27 +123,28 @@ class Results:
         """The mean over datasets of the ECE that perfect calibration would show."""
         return float(np.mean([ece_floor(scores.confidence) for scores in self.scores(row)]))
 
-    def sign_agreement(self, row: str, against: str) -> float:
-        """The share, in percent, of prompt coordinates that both first steps move the same way.
+    def same_signs(self, row: str, against: str) -> np.ndarray:
+        """For each image, the percentage of coordinates that both first steps move the same way.
 
         NaN if either takes no step or the prompts differ in length.
         """
         ours, theirs = (self.frame(name).signs for name in (row, against))
         if ours.isna().any() or theirs.isna().any() or len(ours[0]) != len(theirs[0]):
-            return np.nan
+            return np.full(len(ours), np.nan)
         a, b = (np.frombuffer(b"".join(signs), np.uint8) for signs in (ours, theirs))
-        return float(100 * (1 - np.unpackbits(a ^ b).mean()))
+        return 100 * (1 - np.unpackbits(a ^ b).reshape(len(ours), -1).mean(1))
 
-    def confident_errors(self, row: str) -> dict[str, float]:
-        """Table 6: what the step does to errors whose confidence was above 0.8."""
+    def confident_errors(self, row: str) -> pd.DataFrame:
+        """Table 6: what the step does to each error whose confidence was above 0.8."""
         errors = self.frame(row).query("prediction_before != label and confidence_before > 0.8")
-        return {
-            "errors": len(errors),
-            "confidence before": errors.confidence_before.mean(),
-            "confidence after": errors.confidence.mean(),
-            "mean gate": errors.mean_gate.mean(),
-            "sharpened %": 100 * (errors.confidence > errors.confidence_before).mean(),
-        }
+        return pd.DataFrame(
+            {
+                "confidence before": errors.confidence_before,
+                "confidence after": errors.confidence,
+                "mean gate": errors.mean_gate,
+                "share sharpened": errors.confidence > errors.confidence_before,
+            }
+        )
 
     def _resampled(self, row: str, metric: str) -> np.ndarray:
         """The value, then its bootstrap values. Each dataset is resampled on its own."""

@@ -7,7 +7,15 @@ import numpy as np
 import pandas as pd
 
 from uctpt_core.errors import unknown
-from uctpt_core.evaluation.metrics import METRICS, Scores, ece_floor, interval, measure, resampled
+from uctpt_core.evaluation.metrics import (
+    METRICS,
+    Scores,
+    ece_floor,
+    interval,
+    measure,
+    resample_counts,
+    resampled,
+)
 from uctpt_core.evaluation.oracle import temperature_oracle
 from uctpt_core.evaluation.records import Run
 
@@ -99,6 +107,16 @@ def with_interval(row: Any, column: str) -> str:
     signed = column.startswith("delta_")
     value, low, high = (number(row[column + end], column, signed) for end in ("", "_low", "_high"))
     return f"{value} [{low}, {high}]"
+
+
+def mean_text(values: Any, digits: int = 2) -> str:
+    """``mean [low, high]`` of one value for each image. Missing values are left out."""
+    values = pd.Series(values, dtype=float).dropna().to_numpy()
+    if not len(values):
+        return "–"
+    means = np.concatenate([counts @ values for counts in resample_counts(len(values))])
+    mean, low, high = (f"{x:z.{digits}f}" for x in (values.mean(), *interval(means / len(values))))
+    return f"{mean} [{low}, {high}]"
 
 
 def provenance(run: Run, n: int) -> str:

@@ -15,9 +15,9 @@ from uctpt_core.errors import InputError
 from uctpt_core.evaluation.records import MANIFEST, load_run
 from uctpt_core.report import plots
 from uctpt_core.report.display import draw, say, show
-from uctpt_core.report.published import published_table
+from uctpt_core.report.published import AVERAGE, published_table
 from uctpt_core.report.results import Results
-from uctpt_core.report.tables import ORACLE
+from uctpt_core.report.tables import ORACLE, mean_text
 from uctpt_core.study.experiments import EXPERIMENTS, PROFILES, key_of
 from uctpt_core.study.recording import COST, Recorder
 
@@ -98,7 +98,9 @@ class Study:
         paper, _, item = name.partition("-tpt-")
         place = f"UC-TPT's {item.replace('-0', ' ').replace('-', ' ').title()}"
         caption = f"Published, not ours: {what} ({place if paper == 'uc' else 'A-TPT slides'})."
-        show(published_table(name, self.published_folder, metrics, model), caption, digits=None)
+        table = published_table(name, self.published_folder, metrics, model).rename({"": "plain"})
+        # The average goes first, where a table wider than the page does not hide it.
+        show(table[sorted(table, key=lambda column: column != AVERAGE)], caption, digits=None)
 
     def benchmark(self, name: str) -> list[Results]:
         """Show accuracy and ECE by dataset, and the paired differences from zero-shot."""
@@ -122,10 +124,9 @@ class Study:
         for results in found:
             table = results.table(("confidence", "nll", "ece", "accuracy"), against)
             rows = [row for row in results.rows if results.label(row) in table.index]
-            table.insert(0, "Same signs %", [results.sign_agreement(row, against) for row in rows])
-            show(
-                table, f"Paired differences from {against}. {results.source} {INTERVALS}", digits=1
-            )
+            same = [mean_text(results.same_signs(row, against)) for row in rows]
+            table.insert(0, "Same signs %", same)
+            show(table, f"Paired differences from {against}. {results.source} {INTERVALS}")
             say(resolved(results, rows, "nll", against))
         return found
 
