@@ -142,8 +142,8 @@ for axis, (name, points) in zip(axes, arranged.items(), strict=True):
     plots.sphere(axis, points.numpy(), name)
 draw(
     figure,
-    "Computed: the twelve points in three dimensions, each joined to its nearest neighbour.",
-    "Three spheres. C-TPT and O-TPT leave some points in close pairs; A-TPT spaces all evenly.",
+    "Computed: the twelve points in three dimensions, each joined to its nearest neighbours.",
+    "Three spheres. C-TPT and O-TPT leave some points in close pairs; A-TPT makes an icosahedron.",
 )
 
 # %% [markdown]

@@ -107,13 +107,13 @@ def pareto(axis: Axes, points: pd.DataFrame) -> None:
 
 
 def sphere(axis: Any, points: np.ndarray, method: str) -> None:
-    """Unit vectors [C, 3] on a 3-D axis, each joined to its nearest neighbour."""
+    """Unit vectors [C, 3] on a 3-D axis, each joined to its nearest neighbours."""
     around, down = np.meshgrid(np.linspace(0, 2 * np.pi, 25), np.linspace(0, np.pi, 13))
     surface = np.cos(around) * np.sin(down), np.sin(around) * np.sin(down), np.cos(down)
     axis.plot_wireframe(*surface, color=GREY, linewidth=0.2, alpha=0.5)
-    nearest = (points @ points.T - 3 * np.eye(len(points))).argmax(1)
-    for pair in zip(points, points[nearest], strict=True):
-        axis.plot(*np.transpose(pair), color=colour(method))
+    cosines = points @ points.T - 3 * np.eye(len(points))
+    for pair in np.argwhere(cosines > cosines.max(1, keepdims=True) - 0.005):  # with any ties
+        axis.plot(*points[pair].T, color=colour(method), linewidth=0.8)
     axis.scatter(*points.T, color=colour(method), s=25)
     axis.set_box_aspect((1, 1, 1), zoom=1.5)
     axis.set_title(method)
