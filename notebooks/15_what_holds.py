@@ -153,7 +153,7 @@ for results in main:
 for results in readings:
     agreement = results.same_signs("uc-tpt-literal", "uc-tpt").mean()
     say(
-        f"With {results.model}, the printed equations and our reading share {agreement:.1f}% of their signs."
+        f"With {results.model}, the printed equations and our reading share {agreement:.2f}% of their signs."
     )
 
 # %% [markdown]

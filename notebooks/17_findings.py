@@ -74,6 +74,12 @@ for results in found["loss-shape"]:
         f"{results.same_signs('shape only', 'full').mean():.1f}% of the step's signs are the same "
         f"with no gate at all. {{doc}}`15_what_holds` shows which term decides them."
     )
+for results in study.results("components", record=False):
+    say(
+        f"- *The gate and the target each help (Figure 7).* With {results.model} and no "
+        f"regulariser, the gate changes NLL by {results.text('+ gate', 'nll', 'entropy alone')} "
+        f"and the target by a further {results.text('+ target', 'nll', '+ gate')}."
+    )
 for results in found["main"]:
     ours, theirs = (results.confident_errors(method) for method in ("uc-tpt", "o-tpt"))
     drift = {method: results.frame(method).drift.mean() for method in ("uc-tpt", "o-tpt")}

@@ -11,10 +11,11 @@ import uctpt_core as uctpt
 from conftest import write_images
 from uctpt_core.evaluation.metrics import Scores, measure
 from uctpt_core.evaluation.records import find_runs
-from uctpt_core.method.presets import preset
+from uctpt_core.method.presets import PAPER_METHODS, preset
 from uctpt_core.report.plots import pareto_front
 from uctpt_core.report.results import Results
 from uctpt_core.report.tables import mean_text
+from uctpt_core.study.book import Study
 from uctpt_core.study.claims import CLAIMS, Claim
 from uctpt_core.study.costs import slope
 from uctpt_core.study.experiments import EXPERIMENTS, PROFILES
@@ -46,6 +47,20 @@ def test_stored_records_have_the_settings_that_the_list_names():
             stored = run.manifest["methods"][key]["settings"]
             assert uctpt.Settings(**stored) == preset(row["method"], **options)
     assert sum(file.stat().st_size for file in MEASURED.rglob("*") if file.is_file()) < 25e6
+
+
+def test_stored_records_are_complete(shared):
+    status = Recorder("cpu", MEASURED, shared / "data").status()
+    assert status[status.recorded != status.wanted].empty
+
+
+def test_the_readme_repeats_the_records(monkeypatch):
+    monkeypatch.chdir(MEASURED)
+    main, readme = Study().results("main")[0], (MEASURED.parents[1] / "README.md").read_text()
+    assert f"{sum(map(len, main.paths)):,} images" in readme
+    for row in (*PAPER_METHODS[1:], "regulariser-only"):
+        cells = [main.text(row, metric, "zero-shot") for metric in ("accuracy", "ece", "nll")]
+        assert f"| `{row}` | {' | '.join(cells)} |" in readme
 
 
 def test_every_claim_names_rows_of_its_experiment():
