@@ -203,3 +203,11 @@ def test_an_image_that_overflows_is_skipped_and_forgotten_once_deleted(go, anima
     assert "not finite" in reason and len(run.records()) == 11
     (animals / path).unlink()
     assert go(methods=["zero-shot"]).manifest["skipped"] == {}
+
+
+def test_a_run_names_only_the_machines_that_computed_it(tiny, animals, tmp_path, monkeypatch):
+    dataset = uctpt.load_dataset(animals)
+    for machine, limit in [("first", 2), ("idle", 2), ("second", 3)]:
+        monkeypatch.setattr(type(tiny.hardware), "describe", lambda _, name=machine: name)
+        run = uctpt.run(tiny, dataset, tmp_path / "run", ["zero-shot"], limit=limit)
+    assert [one["hardware"] for one in run.manifest["environments"]] == ["first", "second"]

@@ -46,12 +46,16 @@ class Writer:
             stored["dataset"] = wanted["dataset"]
             for name, entry in wanted["methods"].items():
                 stored["methods"].setdefault(name, entry)
-            known = stored["environments"]
-            known += [one for one in wanted["environments"] if one not in known]
         self.skipped = set(stored["skipped"])
+        self.unnamed = wanted["environments"]  # Reports name a machine only if it added rows.
 
     def add(self, rows: list[dict[str, Any]]) -> None:
         """Take one image's rows, and store what has gathered every few seconds."""
+        if self.unnamed:
+            with self._manifest() as stored:
+                known = stored["environments"]
+                known += [one for one in self.unnamed if one not in known]
+            self.unnamed = []
         self.rows += rows
         self.forget_skipped(self.skipped & {rows[0]["path"]})
         if time.monotonic() - self.flushed >= FLUSH_SECONDS:
