@@ -10,10 +10,12 @@ import jupytext
 import nbformat
 import pytest
 import yaml
+from matplotlib.figure import Figure
 
 from tools import colab
 from tools.address import repository
 from tools.notebooks import execute, problems
+from uctpt_core.report import display
 from uctpt_core.study.experiments import EXPERIMENTS
 from uctpt_core.study.recording import Recorder
 
@@ -123,3 +125,9 @@ def test_nbval_and_the_pairing_check_fail_when_something_changes(tmp_path):
     assert problems(script) == []
     script.write_text(script.read_text().replace("A table", "Edited"))
     assert problems(script) == ["its cells differ from its notebook's"]
+
+
+def test_a_figure_carries_its_alt_text(monkeypatch):
+    monkeypatch.setattr(display, "display", (shown := []).append)
+    display.draw(Figure(), "A caption", "An empty figure")
+    assert shown[0]._repr_mimebundle_()[1] == {"image/png": {"alt": "An empty figure"}}

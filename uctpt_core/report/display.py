@@ -29,5 +29,5 @@ def draw(figure: Figure, caption: str, alt: str) -> None:
     """A figure over its caption; ``alt`` describes it for a reader who cannot see it."""
     figure.savefig(png := io.BytesIO(), format="png", dpi=130, metadata={"Software": None})
     plt.close(figure)
-    display(Image(png.getvalue(), alt=alt))
+    display(Image(png.getvalue(), metadata={"alt": alt}))  # Colab's IPython 7 has no alt=.
     say(f"*{caption}*")
