@@ -95,7 +95,7 @@ say(f"The 16 most trusted views carry {share:.0%} of the weight.")
 
 # %%
 first, second = step.losses["objective"], step.losses["topology"]
-say(f"The entropy term is {first:.1g}. The regulariser, times λ = 80, is {second:.3g}.")
+say(f"The entropy term is {first:.1g}. The regulariser, times λ = 80, is {second:.3g}. {source}")
 
 # %% [markdown]
 # ## 4. The step

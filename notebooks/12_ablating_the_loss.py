@@ -13,6 +13,7 @@
 #
 # That is {py:meth}`~uctpt_core.report.results.Results.same_signs`: 100% is the same step, and
 # 50% an unrelated one. Each table leads with it, then the paired changes in confidence and NLL.
+# It is a mean over all the images; the other columns weigh each dataset alike.
 
 # %% tags=["hide-cell"]
 # On Colab, this fetches the project and installs it beside Colab's own torch.
@@ -117,13 +118,10 @@ study.differences(sweeps["lambda"], against="uc-tpt")
 
 # %% tags=["hide-input"]
 for built, term, shape in zip(components, terms, shapes, strict=False):
-    no_gate, one_term, no_regulariser, alone = (
-        results.same_signs(row, "uc-tpt").mean()
-        for results, row in [
-            *((shape, "shape only"), (term, "jacobian")),
-            *((built, "+ target"), (built, "regulariser alone")),
-        ]
-    )
+    no_gate = shape.same_signs("shape only", "uc-tpt").mean()
+    one_term = term.same_signs("jacobian", "uc-tpt").mean()
+    no_regulariser = built.same_signs("+ target", "uc-tpt").mean()
+    alone = built.same_signs("regulariser alone", "uc-tpt").mean()
     say(
         f"With {built.model}, UC-TPT's step keeps {no_gate:.2f}% of its signs without the gate, "
         f"{one_term:.2f}% with the Jacobian as its only uncertainty, and {no_regulariser:.2f}% "
@@ -133,8 +131,8 @@ for built, term, shape in zip(components, terms, shapes, strict=False):
 # %% [markdown]
 # ## Limits
 #
-# Where the regulariser decides nearly every sign, no change to the entropy loss can show. The first
-# three rows under "Components" run without it, and so isolate the gate and the target. The small
-# model's two sets have seven and ten classes, and {doc}`07_gate` shows that the target behaves
-# differently with many. With this many rows, a few intervals will exclude zero by chance.
+# Where the regulariser decides nearly every sign, a change to the entropy loss shows little. The
+# first three rows under "Components" run without it, and so isolate the gate and the target. The
+# small model's two sets have seven and ten classes, and {doc}`07_gate` shows that the target
+# behaves differently with many. With this many rows, a few intervals will exclude zero by chance.
 # Conditioning depth is in {doc}`05_conditioning`.
