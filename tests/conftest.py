@@ -37,14 +37,23 @@ def tiny(tiny_name):
     return uctpt.load_model(tiny_name, "cpu")
 
 
-@pytest.fixture(scope="session")
-def small():
+def downloaded(name):
     try:
-        return uctpt.load_model("small", "cpu")
+        return uctpt.load_model(name, "cpu")
     except uctpt.InputError as error:
         if os.environ.get("CI"):
             raise
         pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def small():
+    return downloaded("small")
+
+
+@pytest.fixture(scope="session")
+def siglip():
+    return downloaded("siglip")
 
 
 @pytest.fixture

@@ -23,6 +23,7 @@ _HOMES = {
     "run": "evaluation.runner",
     "settings_for": "classifier",
     "summarise": "report.tables",
+    "wrap_model": "models.loading",
 }
 __all__ = list(_HOMES)
 
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from uctpt_core.method.presets import METHODS as METHODS
     from uctpt_core.method.settings import Settings as Settings
     from uctpt_core.models.loading import load_model as load_model
+    from uctpt_core.models.loading import wrap_model as wrap_model
     from uctpt_core.models.model import Model as Model
     from uctpt_core.prediction import Prediction as Prediction
     from uctpt_core.report.tables import summarise as summarise

@@ -115,7 +115,7 @@ def parser() -> argparse.ArgumentParser:
 
 
 def _model(sub: argparse.ArgumentParser) -> None:
-    names = "RN50, biomedclip, remoteclip, small, ARCH:TAG, ARCH:/path/to/weights, ARCH:random"
+    names = "RN50, siglip, biomedclip, remoteclip, small, hf:REPO, ARCH:TAG, ARCH:/path/to/weights"
     sub.add_argument("--model", default="ViT-B-16", help=f"%(default)s (default), {names}")
     _hardware(sub)
 

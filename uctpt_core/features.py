@@ -18,8 +18,8 @@ from uctpt_core.models.prompted import PromptedModel
 def view_settings(
     model: Model, count: int = 64, augmix: bool = True, seed: int = 0
 ) -> ViewSettings:
-    """Views at the size and normalisation that ``model`` expects."""
-    return ViewSettings(count, augmix, seed, model.size, model.mean, model.std)
+    """Views at the size, and with the preprocessing, that ``model`` expects."""
+    return ViewSettings(count, augmix, seed, **model.preprocessing)
 
 
 def cache_key(model: Model, digest: str, views: ViewSettings) -> dict[str, Any]:

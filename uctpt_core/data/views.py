@@ -1,4 +1,4 @@
-"""The views of one image: the plain centre crop, then random crops with AugMix."""
+"""The views of one image: the plain one, then random crops with AugMix."""
 
 import math
 from collections.abc import Iterator
@@ -29,19 +29,42 @@ class ViewSettings:
     size: int = 224
     mean: tuple[float, ...] = (0.0, 0.0, 0.0)
     std: tuple[float, ...] = (1.0, 1.0, 1.0)
+    resize_mode: str = "shortest"
+    interpolation: str = "bicubic"
+    fill: int = 0
 
 
-def plain_view(image: Image.Image, size: int) -> Image.Image:
-    """Bicubic resize of the short side, then a centre crop."""
-    resized = [int(size * side / min(image.size)) for side in image.size]
-    left, top = (round((side - size) / 2) for side in resized)
-    if max(resized) <= LONG * size:
-        whole = image.resize((resized[0], resized[1]), Image.Resampling.BICUBIC)
-        return whole.crop((left, top, left + size, top + size))
+def plain_view(
+    image: Image.Image,
+    size: int,
+    resize_mode: str = "shortest",
+    interpolation: str = "bicubic",
+    fill: int = 0,
+) -> Image.Image:
+    """The image as a square, made as the model's own library makes it.
+
+    ``squash`` resizes both sides. ``longest`` fits the long side, and pads with ``fill``.
+    ``shortest`` fits the short side and crops the centre; so does ``shortest-floor``, but it
+    rounds the margin down, as transformers does.
+    """
+    resampling = Image.Resampling[interpolation.upper()]
+    if resize_mode == "squash":
+        return image.resize((size, size), resampling)
+    if resize_mode == "longest":
+        width, height = (max(1, round(side / (max(image.size) / size))) for side in image.size)
+        square = Image.new("RGB", (size, size), (fill, fill, fill))
+        corner = (size - width) // 2, (size - height) // 2
+        square.paste(image.resize((width, height), resampling), corner)
+        return square
+    width, height = (int(size * side / min(image.size)) for side in image.size)
+    rounded = math.floor if resize_mode == "shortest-floor" else round
+    left, top = rounded((width - size) / 2), rounded((height - size) / 2)
+    if max(width, height) <= LONG * size:
+        return image.resize((width, height), resampling).crop((left, top, left + size, top + size))
     # The same up to rounding, without the gigabytes that resizing all of a strip could take.
-    x, y = image.width / resized[0], image.height / resized[1]
+    x, y = image.width / width, image.height / height
     right, bottom = min((left + size) * x, image.width), min((top + size) * y, image.height)
-    return image.resize((size, size), Image.Resampling.BICUBIC, (left * x, top * y, right, bottom))
+    return image.resize((size, size), resampling, (left * x, top * y, right, bottom))
 
 
 def draw_crop(random: np.random.Generator, height: int, width: int) -> tuple[int, int, int, int]:
@@ -72,7 +95,10 @@ def view_batches(
         .to(device, non_blocking=True)
         .view(2, 3, 1, 1)
     )
-    yield (on_device(plain_view(image, settings.size))[None].contiguous() - mean) / std
+    plain = plain_view(
+        image, settings.size, settings.resize_mode, settings.interpolation, settings.fill
+    )
+    yield (on_device(plain)[None].contiguous() - mean) / std
     pixels, digest = on_device(image), image_digest(image)
     for start in range(1, settings.count, batch):
         indices = range(start, min(start + batch, settings.count))

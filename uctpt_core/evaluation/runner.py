@@ -1,6 +1,7 @@
 """Running methods over a dataset, resumably, in one process or several."""
 
 import hashlib
+import json
 import os
 import sys
 from collections import deque
@@ -206,6 +207,7 @@ def _manifest(
             "classes": list(panel.classes),
         },
         "model": {key: getattr(model, key) for key in ("name", "label", "fingerprint", "scale")},
+        "preprocessing": json.loads(json.dumps(model.preprocessing)),  # Tuples become lists.
         "precision": model.hardware.precision,
         "seed": panel.seed,
         "subset_seed": subset_seed,

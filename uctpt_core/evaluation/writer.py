@@ -119,6 +119,7 @@ def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
             **{f"class {at}": name for at, name in enumerate(run["dataset"]["classes"])},
             "model": run["model"]["fingerprint"],
             **{key: run[key] for key in ("precision", "seed", "subset_seed", "keep")},
+            **run.get("preprocessing", {}),  # Older runs did not store it.
         }
         for method, entry in run["methods"].items():
             # An option added since the run was made had its default. A checkpoint may move.

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import linear
 from torch.overrides import TorchFunctionMode
 
@@ -79,7 +80,8 @@ class Linearised:
     def push(self, tangent: Tensor) -> Tensor:
         """The Jacobian-vector product: how the value moves with the first input."""
         first, *rest = (x.detach() for x in self.inputs)
-        with forward_ad.dual_level(), warnings.catch_warnings():
+        # The fused attention kernels have no forward-mode derivative.
+        with forward_ad.dual_level(), sdpa_kernel(SDPBackend.MATH), warnings.catch_warnings():
             # PyTorch's own forward-mode rules call this deprecated function as they load.
             warnings.filterwarnings("ignore", message=".*torch.jit.script")
             moving = forward_ad.make_dual(first, tangent * TANGENT_SCALE)

@@ -1,6 +1,8 @@
 """From a model's name to a :class:`Model`."""
 
+import copy
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,9 +11,10 @@ from typing import Any
 import huggingface_hub
 import open_clip
 import torch
+from torchvision.transforms import Compose
 
 from uctpt_core.errors import InputError, first_line, unknown
-from uctpt_core.models.hardware import choose_hardware
+from uctpt_core.models.hardware import Hardware, choose_hardware
 from uctpt_core.models.model import Model
 from uctpt_core.models.small import load_small
 from uctpt_core.models.wrapping import wrap_clip
@@ -25,7 +28,9 @@ REMOTECLIP = {
     "remoteclip-rn50": "RN50",
     "remoteclip-vit-l-14": "ViT-L-14",
 }
-NAMED = ("small", *OPENAI, "biomedclip", *REMOTECLIP)
+# Models that transformers loads. name: repository
+TRANSFORMERS = {"siglip": "google/siglip-base-patch16-224"}
+NAMED = ("siglip", "small", *OPENAI, "biomedclip", *REMOTECLIP)
 
 
 @torch.inference_mode(False)  # Weights made in inference mode could not take part in a step.
@@ -37,7 +42,8 @@ def load_model(
     """Load a model by name, downloading it the first time.
 
     Args:
-        name: ``ViT-B-16``, ``RN50``, ``biomedclip``, ``remoteclip``, ``small``, ``ARCH:TAG``,
+        name: ``ViT-B-16``, ``RN50``, ``siglip``, ``biomedclip``, ``remoteclip`` or ``small``;
+            ``hf:REPO_OR_FOLDER`` for a transformers CLIP or SigLIP; or open_clip's ``ARCH:TAG``,
             ``ARCH:/path/to/weights``, ``ARCH:random``, ``hf-hub:REPO`` or ``local-dir:FOLDER``.
         device: CUDA when present, unless given.
         precision: ``float32``, ``float16`` or ``bfloat16``; by default what suits the device.
@@ -46,7 +52,53 @@ def load_model(
     if name == "small":
         with _explained(name):
             return load_small(hardware)
-    return wrap_clip(name, *create_clip(name), hardware)
+    return _wrap(name, *create_network(name), hardware)
+
+
+@torch.inference_mode(False)
+def wrap_model(
+    network: Any,
+    processor_or_tokenizer: Any,
+    device: str | torch.device | None = None,
+    precision: str | None = None,
+    name: str | None = None,
+) -> Model:
+    """A model from a network already in memory. It works on a copy, and leaves yours as it is.
+
+    Args:
+        network: An open_clip model, or a transformers ``CLIPModel`` or ``SiglipModel``.
+        processor_or_tokenizer: open_clip's tokeniser; or transformers' processor or tokeniser.
+        device: CUDA when present, unless given.
+        precision: As for :func:`load_model`.
+        name: What reports call the model.
+    """
+    if not isinstance(network, torch.nn.Module):
+        raise InputError(f"Expected a PyTorch network; got {type(network).__name__}.")
+    if not callable(processor_or_tokenizer) or isinstance(processor_or_tokenizer, Compose):
+        kind = type(processor_or_tokenizer).__name__
+        raise InputError(f"Expected the network's processor or tokeniser; got {kind}.")
+    own = copy.deepcopy(network).to("cpu", torch.float32)
+    name = name or f"{type(network).__name__} from memory"
+    return _wrap(name, own, processor_or_tokenizer, choose_hardware(device, precision))
+
+
+def _wrap(name: str, network: Any, tokenizer: Any, hardware: Hardware) -> Model:
+    if not hasattr(network, "save_pretrained"):
+        return wrap_clip(name, network, tokenizer, hardware)
+    from uctpt_core.models.huggingface import wrap_transformers  # Slow to import.
+
+    return wrap_transformers(name, network, tokenizer, hardware)
+
+
+def create_network(name: str) -> tuple[Any, Any]:
+    """The library's own float32 network for ``name``, untouched, and its tokeniser or processor."""
+    if name not in TRANSFORMERS and not name.startswith("hf:"):
+        return create_clip(name)
+    from uctpt_core.models.huggingface import create_transformers
+
+    with _explained(name):
+        repository = TRANSFORMERS.get(name, name.removeprefix("hf:"))
+        return create_transformers(os.path.expanduser(repository))  # noqa: PTH111
 
 
 def create_clip(name: str) -> tuple[Any, Any]:
@@ -76,7 +128,13 @@ def _resolve(name: str) -> tuple[str, str | None]:
         return REMOTECLIP[name], huggingface_hub.hf_hub_download("chendelong/RemoteCLIP", file)
     architecture, _, weights = name.partition(":")
     if not weights and name not in OPENAI:
-        raise unknown("model", name, [*NAMED, "ARCH:TAG", "ARCH:/path/to/weights", "ARCH:random"])
+        if "/" in name and not name.lower().startswith("vit-"):
+            raise InputError(
+                f"Unknown model {name!r}. For a transformers repository or folder, write "
+                f"hf:{name}; for one of open_clip's, hf-hub:{name} or local-dir:{name}."
+            )
+        forms = ["hf:REPO", "ARCH:TAG", "ARCH:/path/to/weights", "ARCH:random"]
+        raise unknown("model", name, [*NAMED, *forms])
     if architecture not in open_clip.list_models():
         raise unknown("architecture", architecture, open_clip.list_models())
     weights = weights or "openai"
@@ -102,11 +160,15 @@ def _explained(name: str) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:  # Downloads and weight files fail in many ways.
-        architecture = f"{name}-quickgelu" if name in OPENAI else "ARCH"
-        small = "" if name == "small" else "Use --model small for a CPU stand-in (not CLIP). "
+        if name in TRANSFORMERS or name.startswith("hf:"):
+            local = "hf:/path/to/folder"
+        else:
+            architecture = f"{name}-quickgelu" if name in OPENAI else "ARCH"
+            local = f"{architecture}:/path/to/weights (a state dict)"
+        others = " or ".join(f"--model {other}" for other in ("siglip", "small") if other != name)
         raise InputError(
-            f"Could not download or load {name}: {first_line(error)}\n{small}"
-            f"For local weights, use --model {architecture}:/path/to/weights (a state dict)."
+            f"Could not download or load {name}: {first_line(error)}\n"
+            f"Try {others} (not CLIP). For local weights, use --model {local}."
         ) from error
     finally:
         logging.disable(before)

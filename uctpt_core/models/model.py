@@ -32,6 +32,21 @@ class Model:
     std: tuple[float, ...]
     hardware: Hardware
     options: Mapping[str, Any] = field(default_factory=dict)  # its own method defaults
+    resize_mode: str = "shortest"  # how the plain view is made square; see data.views.plain_view
+    interpolation: str = "bicubic"
+    fill: int = 0  # the grey level that pads a "longest" view
+
+    @property
+    def preprocessing(self) -> dict[str, Any]:
+        """Everything about the model that decides how an image becomes its input."""
+        return {
+            "size": self.size,
+            "mean": self.mean,
+            "std": self.std,
+            "resize_mode": self.resize_mode,
+            "interpolation": self.interpolation,
+            "fill": self.fill,
+        }
 
     def __repr__(self) -> str:
         return f"Model({self.label}, {self.hardware.device}, {self.hardware.precision})"

@@ -53,22 +53,30 @@ class Rows:
 
 
 def pack(
-    sentences: Sequence[Sentence], shared: int, chunk_tokens: int, device: torch.device
+    sentences: Sequence[Sentence],
+    shared: int,
+    chunk_tokens: int,
+    device: torch.device,
+    row_tokens: int = ROW_TOKENS,
 ) -> Iterator[Rows]:
     """Chunks of about ``chunk_tokens``, in order. Each row holds the first ``shared`` once."""
     total = sum(len(sentence.ids) - shared for sentence in sentences)
     size = math.ceil(len(sentences) / math.ceil(total / chunk_tokens))
     for start in range(0, len(sentences), size):
-        yield _pack_chunk(sentences[start : start + size], shared, device)
+        yield pack_chunk(sentences[start : start + size], shared, device, row_tokens)
 
 
-def _pack_chunk(sentences: Sequence[Sentence], shared: int, device: torch.device) -> Rows:
+def pack_chunk(
+    sentences: Sequence[Sentence], shared: int, device: torch.device, row_tokens: int
+) -> Rows:
+    """All of ``sentences`` in rows of about ``row_tokens``, after the ``shared`` prefix."""
+
     def tokens(index: int, start: int, stop: int, owner: int) -> list[tuple[int, ...]]:
         sentence = sentences[index]
         return [(sentence.ids[at], sentence.slots[at], at, owner) for at in range(start, stop)]
 
     lengths = [len(sentence.ids) - shared for sentence in sentences]
-    count = min(len(sentences), math.ceil(sum(lengths) / ROW_TOKENS))
+    count = min(len(sentences), math.ceil(sum(lengths) / row_tokens))
     rows = [tokens(0, 0, shared, PREFIX) for _ in range(count)]
     # Longest sentence into the shortest row leaves almost no padding.
     shortest = [(shared, row) for row in range(count)]

@@ -18,7 +18,7 @@ def split_template(template: str) -> tuple[str, str, str]:
     places = [index for index, word in enumerate(words) if "{}" in word]
     if len(places) != 1 or words[places[0]].count("{}") != 1:
         raise InputError(f"A template needs {{}} exactly once, for the class name: {template!r}.")
-    # Tokenisers never merge across a space, so these three can be tokenised apart.
+    # Tokenisers never merge across a space, so each of the three keeps its own tokens.
     return " ".join(words[: places[0]]), words[places[0]], " ".join(words[places[0] + 1 :])
 
 
@@ -33,23 +33,37 @@ class Sentences:
         self, tower: TextTower, names: Sequence[str], template: str, tuned: int | None = None
     ) -> None:
         self.tower = tower
-        before_words, holder, after_words = split_template(template)
-        before, after = tower.tokenize(before_words), tower.tokenize(after_words)
-        prompt_ids = (before + after[: len(after) - after_words.endswith(".")])[:tuned]
+        before, holder, after = split_template(template)
+
+        def tokens_of(words: str) -> list[int]:
+            return tower.tokenize(" ".join(words.split()))
+
+        def tokens_past(start: str, rest: str) -> list[int]:
+            # A word's tokens may depend on whether a space precedes it.
+            return tokens_of(f"{start} {rest}")[len(tokens_of(start)) :]
+
+        leading, trailing = tokens_of(before), tokens_past("name", after)
+        # SigLIP's tokeniser drops punctuation, so its sentences have no full stop to leave out.
+        has_full_stop = trailing != tokens_past("name", after.removesuffix("."))
+        prompt_ids = (leading + (trailing[:-1] if has_full_stop else trailing))[:tuned]
         self.prompt: Tensor = tower.words[prompt_ids].detach()  # [m, w]
-        self.prefix = 1 + len(before)
-        slots = [at + 1 if at < len(prompt_ids) else 0 for at in range(len(before + after))]
+        self.prefix = tower.start_tokens + len(leading)
         self.sentences = []
         for name in names:
-            middle = tower.tokenize(holder.replace("{}", name.replace("_", " ")))
-            ids = (tower.start_id, *before, *middle, *after, tower.end_id)
-            if len(ids) > tower.context_length:
+            filled = holder.replace("{}", name.replace("_", " "))
+            sentence = " ".join(f"{before} {filled} {after}".split())
+            end = tower.start_tokens + len(tower.tokenize(sentence))
+            if end + 1 > tower.context_length:
                 raise InputError(
-                    f"Class name {name[:40]!r} is too long: its sentence has {len(ids)} tokens, "
+                    f"Class name {name[:40]!r} is too long: its sentence has {end + 1} tokens, "
                     f"and the model reads {tower.context_length}."
                 )
-            own = (0, *slots[: len(before)], *[0] * len(middle), *slots[len(before) :], 0)
-            self.sentences.append(Sentence(ids, own))
+            ids = tower.sentence_ids(sentence)
+            places = [*range(tower.start_tokens, self.prefix), *range(end - len(trailing), end)]
+            slots = [0] * len(ids)
+            for slot, place in enumerate(places[: len(prompt_ids)], start=1):
+                slots[place] = slot
+            self.sentences.append(Sentence(tuple(ids), tuple(slots)))
 
     def chunks(self, separate: bool = False) -> list[Rows]:
         """Packed for one prompt [m, w], or for a ``separate`` one for each class, [C, m, w]."""
@@ -60,7 +74,9 @@ class Sentences:
                 for c, sentence in enumerate(sentences)
             ]
         shared = self.prefix if self.tower.causal and not separate else 0
-        return list(pack(sentences, shared, hardware.token_chunk, hardware.device))
+        return list(
+            pack(sentences, shared, hardware.token_chunk, hardware.device, self.tower.row_tokens)
+        )
 
 
 @torch.no_grad()

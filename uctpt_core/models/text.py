@@ -1,7 +1,11 @@
-"""The two text towers, causal CLIP and bidirectional BERT, reading packed rows."""
+"""Text towers: what every one offers, and the packed fast paths for CLIP and BERT.
+
+:mod:`uctpt_core.models.general` has the tower for any other network.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from torch import Tensor
@@ -9,18 +13,17 @@ from torch.nn.functional import embedding, normalize
 
 from uctpt_core.models.hardware import Hardware
 from uctpt_core.models.layers import Select, every_token, post_norm_layer, pre_norm_layer
-from uctpt_core.models.packing import Rows
+from uctpt_core.models.packing import ROW_TOKENS, Rows
 
 
 class TextTower(ABC):
     """A frozen text encoder with prompt vectors in place of some tokens."""
 
-    causal: bool
+    causal: bool  # whether sentences that start alike can share the work on that start
     ignores_scalars: bool  # whether adding one number to all of a token's channels does nothing
-    run_layer: Callable[[Any, Tensor, Tensor, Select], Tensor]
-    tokenize: Callable[[str], list[int]]  # without the start and end tokens
-    start_id: int
-    end_id: int
+    row_tokens: int  # how many tokens to pack into a row; a row holds at least one sentence
+    tokenize: Callable[[str], list[int]]  # the words alone, with no start or end token
+    start_tokens: int  # how many tokens come before the first word
     context_length: int
     table: Any  # the word embedding
     blocks: Sequence[Any]
@@ -30,6 +33,39 @@ class TextTower(ABC):
     def words(self) -> Tensor:
         """The word vectors, [vocabulary, w]."""
         return self.table.weight
+
+    @abstractmethod
+    def sentence_ids(self, sentence: str) -> list[int]:
+        """The tokens that the tower reads for a sentence: start, words, end and any padding."""
+
+    @abstractmethod
+    def encode(
+        self,
+        rows: Rows,
+        prompt: Tensor,
+        offset: Tensor | None = None,
+        *,
+        layer: int = 1,
+        deep: Sequence[Tensor] = (),
+    ) -> Tensor:
+        """Unit features [c, d] for a prompt [m, w] (Eq. 2).
+
+        ``offset`` [m, w] is added to the prompt's tokens after block ``layer`` (Eq. 7 and 8).
+        ``deep`` holds MaPLe's prompts, which replace them before the second block, and so on.
+        """
+
+
+class PackedText(TextTower):
+    """A tower run from its weights, on rows that hold several sentences and no padding."""
+
+    row_tokens = ROW_TOKENS
+    start_tokens = 1
+    run_layer: Callable[[Any, Tensor, Tensor, Select], Tensor]
+    start_id: int
+    end_id: int
+
+    def sentence_ids(self, sentence: str) -> list[int]:
+        return [self.start_id, *self.tokenize(sentence), self.end_id]
 
     @abstractmethod
     def enter(self, x: Tensor, rows: Rows) -> Tensor:
@@ -52,11 +88,6 @@ class TextTower(ABC):
         layer: int = 1,
         deep: Sequence[Tensor] = (),
     ) -> Tensor:
-        """Unit features [c, d] for a prompt [m, w] (Eq. 2).
-
-        ``offset`` [m, w] is added to the prompt's tokens after block ``layer`` (Eq. 7 and 8).
-        ``deep`` holds MaPLe's prompts, which replace them before the second block, and so on.
-        """
         mask, pooled = rows.mask(self.causal), self.pooled_tokens(rows)
 
         def pooled_only(x: Tensor) -> Tensor:
@@ -74,7 +105,7 @@ class TextTower(ABC):
             return normalize(self.leave(x, rows).float(), dim=-1)
 
 
-class ClipText(TextTower):
+class ClipText(PackedText):
     """open_clip's causal, pre-norm transformer, read at the end token."""
 
     causal = True
@@ -83,8 +114,8 @@ class ClipText(TextTower):
 
     def __init__(self, network: Any, tokenizer: Any, hardware: Hardware) -> None:
         self.network, self.hardware = network, hardware
-        self.tokenize = tokenizer.encode
-        self.start_id, self.end_id = tokenizer.sot_token_id, tokenizer.eot_token_id
+        self.tokenize = partial(tokenizer.encode, add_special_tokens=False)
+        self.start_id, self.end_id = tokenizer.bos_token_id, tokenizer.eos_token_id
         self.context_length = network.context_length
         self.table = network.token_embedding
         self.blocks = network.transformer.resblocks
@@ -102,7 +133,7 @@ class ClipText(TextTower):
         return x @ projection if isinstance(projection, Tensor) else projection(x)
 
 
-class BertText(TextTower):
+class BertText(PackedText):
     """transformers' post-norm BERT, read at the first token or averaged, then a ``head``."""
 
     causal = False

@@ -39,6 +39,10 @@ class Experiment:
     deep_rows: dict[str, Variant] = field(default_factory=dict)  # too deep for the small model
     paper_only: tuple[str, ...] = ()  # datasets too large to fetch on Colab
     paper: int | None = None
+    # dataset: how many images SigLIP takes under the cpu profile; None for all
+    siglip: dict[str, int | None] = field(default_factory=dict)
+    siglip_rows: dict[str, Variant] | None = None  # in place of ``rows`` there, to save time
+    confident_errors: bool = False  # whether to run only on zero-shot's confident errors
 
 
 def _methods(names: Iterable[str]) -> dict[str, Variant]:
@@ -57,6 +61,7 @@ _SIX = ("dtd", "pets", "caltech101", "ucf101", "flowers102", "aircraft")
 _NINE = (*_SIX, "eurosat", "cars", "food101-published")
 _FIVE = ("dtd", "flowers102", "pets", "eurosat", "cars")
 _BOTH = ("ViT-B-16", "RN50")
+_WITH_SIGLIP = ("ViT-B-16", "siglip")
 _TERMS = ("align", "variance", "jacobian")
 _RIVALS = {"c-tpt": "dispersion", "o-tpt": "orthogonality", "a-tpt": "angular"}
 _STARTS: dict[str, dict[str, Any]] = {
@@ -73,6 +78,15 @@ def _ablation(rows: dict[str, Variant], gpu: tuple[str, ...] = _SIX, **more: Any
 
 
 EXPERIMENTS: dict[str, Experiment] = {
+    "zero-shot": Experiment(
+        _methods(["zero-shot"]),
+        {},
+        ("eurosat",),
+        models=_WITH_SIGLIP,
+        siglip=dict.fromkeys(
+            ("eurosat", "pets", "caltech101", "flowers102", "cifar10", *PACS, "busi", "retina")
+        ),
+    ),
     "main": Experiment(
         _ALL,
         dict.fromkeys(("pets", "caltech101", "cifar10")),

@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -18,12 +19,14 @@ from uctpt_core.data.loading import MissingDataset, load_dataset
 from uctpt_core.errors import InputError, unknown
 from uctpt_core.evaluation.records import MANIFEST, load_run
 from uctpt_core.files import atomic_write
-from uctpt_core.study.experiments import COSTS, EXPERIMENTS, PROFILES, Variant, key_of, variant
+from uctpt_core.study.experiments import COSTS, EXPERIMENTS, PROFILES, Experiment, Variant, key_of, variant
 
 if TYPE_CHECKING:
     from uctpt_core.models.model import Model
 
 COST = "cost"
+# A model, its rows, and how many images of each dataset it takes.
+Plan = tuple[str, dict[str, Variant], dict[str, int | None]]
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Job:
     limit: int | None
     keep: tuple[str, ...]
     methods: dict[str, Variant]
+    confident_errors: bool = False
 
 
 @dataclass
@@ -152,31 +156,40 @@ class Recorder:
         return load_dataset(name, self.data_root)
 
     def _jobs_of(self, name: str) -> list[Job]:
-        one, on_cpu = EXPERIMENTS[name], self.profile == "cpu"
-        limits: dict[str, dict[str, int | None]] = {
-            "cpu": one.cpu,
-            "colab": dict.fromkeys(one.gpu, one.colab),
-            "paper": dict.fromkeys((*one.gpu, *one.paper_only), one.paper),
-        }
-        rows = [*one.rows.values(), *([] if on_cpu else one.deep_rows.values())]
-        if one.folder:  # Every ablation is read against these two.
-            rows = [variant("zero-shot"), variant(), *rows]
-        return [
-            Job(
-                self.out
-                / self.profile
-                / (one.folder or name)
-                / _run_name(model, dataset, seed, precision),
-                *(model, dataset, seed, precision),
-                min(filter(None, (limit, self.limit)), default=None),
-                one.keep,
-                {key_of(row): row for row in rows},
-            )
-            for model in (("small",) if on_cpu else one.models)
-            for dataset, limit in limits[self.profile].items()
-            for seed in one.seeds
-            for precision in one.precisions
-        ]
+        experiment, jobs = EXPERIMENTS[name], []
+        for model, rows, limits in self._plans(experiment):
+            variants = list(rows.values())
+            if experiment.folder:  # Every ablation is read against these two.
+                variants = [variant("zero-shot"), variant(), *variants]
+            cases = product(limits.items(), experiment.seeds, experiment.precisions)
+            for (dataset, limit), seed, precision in cases:
+                run_name = _run_name(model, dataset, seed, precision)
+                job = Job(
+                    folder=self.out / self.profile / (experiment.folder or name) / run_name,
+                    model=model,
+                    dataset=dataset,
+                    seed=seed,
+                    precision=precision,
+                    limit=min(filter(None, (limit, self.limit)), default=None),
+                    keep=experiment.keep,
+                    methods={key_of(row): row for row in variants},
+                    confident_errors=experiment.confident_errors,
+                )
+                jobs.append(job)
+        return jobs
+
+    def _plans(self, experiment: Experiment) -> list[Plan]:
+        every_row = experiment.rows | experiment.deep_rows
+        if self.profile == "cpu":
+            return [
+                ("siglip", experiment.siglip_rows or every_row, experiment.siglip),
+                ("small", experiment.rows, experiment.cpu),
+            ]
+        if self.profile == "colab":
+            limits: dict[str, int | None] = dict.fromkeys(experiment.gpu, experiment.colab)
+        else:
+            limits = dict.fromkeys((*experiment.gpu, *experiment.paper_only), experiment.paper)
+        return [(model, every_row, limits) for model in experiment.models]
 
     def _with_checkpoints(self, methods: dict[str, Variant]) -> tuple[dict[str, Variant], set[str]]:
         found, missing = {}, set()
