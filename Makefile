@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: book test refresh rehearse verify mutants clean
+.PHONY: book test refresh rehearse record verify gpu mutants clean
 
 book: $(INSTALLED)  ## Execute a copy of every notebook and render _build/html.
 	$(BIN)/python -m tools.notebooks book
@@ -21,6 +21,17 @@ refresh: $(INSTALLED)  ## Rewrite the committed notebooks; ONLY="gate cost" pick
 
 rehearse: $(INSTALLED)  ## Run the GPU profiles at tiny scale, with random weights.
 	$(BIN)/python -m tools.notebooks rehearse $(ONLY)
+	$(BIN)/python -m tools.gpu --rehearse
+
+# The order in which they matter. Whatever is already stored is passed over.
+SIGLIP := zero-shot eurosat confident-errors readings components loss-shape loss-shape-alone \
+	uncertainty-terms uncertainty-terms-alone main biomedical domain-shift
+
+record: $(INSTALLED)  ## Go on recording SigLIP's results on the CPU; DATA is the data root.
+	$(BIN)/uctpt record $(SIGLIP) --device cpu --data-root $(DATA)
+
+gpu:  ## On a GPU: its tests, float16 against float32, and the benchmark. It installs nothing.
+	$(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON)) -m tools.gpu
 
 verify: $(INSTALLED)  ## Recompute a sample of the stored CPU records; DATA is the data root.
 	$(BIN)/uctpt verify results/measured/cpu --data-root $(DATA)

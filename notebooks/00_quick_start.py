@@ -27,9 +27,9 @@ import pandas as pd
 from skimage import data
 
 import uctpt_core as uctpt
-from uctpt_core.report import plots
-from uctpt_core.report.display import draw, show
+from uctpt_core.study import plots
 from uctpt_core.study.book import Study
+from uctpt_core.study.display import draw, show
 
 study = Study(profile)
 

@@ -10,7 +10,7 @@
 #
 # The first term asks each view of the image for a certain entropy, and listens most to the views it
 # trusts. The second pushes apart the classes that the views disagree about.
-# {py:func}`~uctpt_core.method.loss.differentiate` computes both, and their gradient.
+# {py:func}`~uctpt_core.engine.loss.differentiate` computes both, and their gradient.
 
 # %% tags=["hide-cell"]
 # On Colab, this fetches the project and installs it beside Colab's own torch.
@@ -36,9 +36,9 @@ from skimage import data
 import uctpt_core as uctpt
 from uctpt_core.data.images import read_image
 from uctpt_core.data.views import ViewSettings, make_views
-from uctpt_core.report import plots
-from uctpt_core.report.display import draw, say, show
+from uctpt_core.study import plots
 from uctpt_core.study.book import Study
+from uctpt_core.study.display import draw, say, show
 
 study = Study(profile)
 

@@ -45,9 +45,9 @@ import numpy as np
 import pandas as pd
 
 from uctpt_core.evaluation.metrics import METRICS, Scores, ece_floor, measure
-from uctpt_core.report import plots
-from uctpt_core.report.display import draw, say, show
+from uctpt_core.study import plots
 from uctpt_core.study.book import Study
+from uctpt_core.study.display import draw, say, show
 
 study = Study(profile)
 

@@ -40,9 +40,9 @@ import pandas as pd
 import torch
 
 from uctpt_core.method.objectives import marginal_entropy
-from uctpt_core.report.display import say, show
 from uctpt_core.report.tables import mean_text
 from uctpt_core.study.book import INTERVALS, Study
+from uctpt_core.study.display import say, show
 
 study = Study(profile)
 

@@ -47,9 +47,9 @@ import torch
 from torch.nn.functional import normalize
 
 from uctpt_core.method.regularisers import angular, dispersion, orthogonality
-from uctpt_core.report import plots
-from uctpt_core.report.display import draw, show
+from uctpt_core.study import plots
 from uctpt_core.study.book import Study
+from uctpt_core.study.display import draw, show
 
 study = Study(profile)
 

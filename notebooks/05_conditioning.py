@@ -39,8 +39,8 @@ import torch
 from torch.nn.functional import layer_norm
 
 import uctpt_core as uctpt
-from uctpt_core.report.display import show
 from uctpt_core.study.book import Study
+from uctpt_core.study.display import show
 
 study = Study(profile)
 

@@ -23,7 +23,7 @@
 # $$ U_\text{jac} = \sum_c \bigl(1 - \cos(z, v_c)\bigr) \lVert J_c \rVert. $$ (eq-jacobian)
 #
 # That Jacobian is costly, so the paper replaces $\lVert J_c \rVert$ by $(J_c r)^2$ for one random
-# vector $r$ of ±1 ({py:func}`~uctpt_core.method.sensitivity.hutchinson_sensitivity`). This is
+# vector $r$ of ±1 ({py:func}`~uctpt_core.engine.sensitivity.hutchinson_sensitivity`). This is
 # Hutchinson's estimator {cite:p}`avron2011`, and what it estimates is the *squared* norm:
 #
 # $$ \mathbb{E}_r (J_c r)^2 = \lVert J_c \rVert^2. $$ (eq-hutchinson)
@@ -60,12 +60,12 @@ import torch
 from skimage import data
 
 from uctpt_core.data.images import read_image
-from uctpt_core.method.point import Sample, shared_start
-from uctpt_core.method.sensitivity import exact_sensitivity, hutchinson_sensitivity
-from uctpt_core.report import plots
-from uctpt_core.report.display import draw, say, show
+from uctpt_core.engine.point import Sample, shared_start
+from uctpt_core.engine.sensitivity import exact_sensitivity, hutchinson_sensitivity
 from uctpt_core.report.tables import mean_text
+from uctpt_core.study import plots
 from uctpt_core.study.book import INTERVALS, Study
+from uctpt_core.study.display import draw, say, show
 
 study = Study(profile)
 

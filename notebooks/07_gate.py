@@ -50,9 +50,9 @@ import torch
 
 from uctpt_core.method.gates import GATES
 from uctpt_core.method.objectives import entropy, entropy_target, target_loss
-from uctpt_core.report import plots
-from uctpt_core.report.display import draw, say, show
+from uctpt_core.study import plots
 from uctpt_core.study.book import Study
+from uctpt_core.study.display import draw, say, show
 
 study = Study(profile)
 

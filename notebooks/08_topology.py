@@ -39,10 +39,10 @@ import pandas as pd
 import torch
 
 from uctpt_core.method.regularisers import topology
-from uctpt_core.report import plots
-from uctpt_core.report.display import draw, say, show
 from uctpt_core.report.tables import mean_text
+from uctpt_core.study import plots
 from uctpt_core.study.book import INTERVALS, Study
+from uctpt_core.study.display import draw, say, show
 
 study = Study(profile)
 

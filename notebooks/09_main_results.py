@@ -39,11 +39,11 @@ profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 import pandas as pd
 
 import uctpt_core as uctpt
-from uctpt_core.report import plots
-from uctpt_core.report.display import draw, say, show
-from uctpt_core.report.published import published_table
 from uctpt_core.report.tables import mean_text
+from uctpt_core.study import plots
 from uctpt_core.study.book import INTERVALS, Study, resolved
+from uctpt_core.study.display import draw, say, show
+from uctpt_core.study.published import published_table
 
 study = Study(profile)
 

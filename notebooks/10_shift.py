@@ -31,8 +31,8 @@ import pandas as pd
 
 from uctpt_core.method.presets import preset
 from uctpt_core.method.regularisers import penalties
-from uctpt_core.report.display import say, show
 from uctpt_core.study.book import Study, resolved
+from uctpt_core.study.display import say, show
 
 study = Study(profile)
 

@@ -37,8 +37,8 @@ import pandas as pd
 import torch
 
 from uctpt_core.evaluation.metrics import measure
-from uctpt_core.report.display import say, show
 from uctpt_core.study.book import INTERVALS, Study
+from uctpt_core.study.display import say, show
 
 study = Study(profile)
 

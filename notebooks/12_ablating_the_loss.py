@@ -35,8 +35,8 @@ profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 # %% tags=["hide-input"]
 import numpy as np
 
-from uctpt_core.report.display import say
 from uctpt_core.study.book import Study
+from uctpt_core.study.display import say
 
 study = Study(profile)
 

@@ -31,9 +31,9 @@ profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 # %% tags=["hide-input"]
 import pandas as pd
 
-from uctpt_core.report.display import say, show
 from uctpt_core.report.tables import HEADINGS, mean_text
 from uctpt_core.study.book import INTERVALS, Study, resolved
+from uctpt_core.study.display import say, show
 
 study = Study(profile)
 

@@ -40,10 +40,10 @@ profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 import numpy as np
 import pandas as pd
 
-from uctpt_core.report import plots
-from uctpt_core.report.display import draw, say, show
+from uctpt_core.study import plots
 from uctpt_core.study.book import Study
 from uctpt_core.study.costs import case_table, cost_source, series, slope, targets
+from uctpt_core.study.display import draw, say, show
 
 study = Study(profile)
 

@@ -7,7 +7,7 @@
 # ## The equation
 #
 # From a fresh state, AdamW {cite:p}`loshchilov2019` divides each coordinate of the gradient $g$ by
-# its own size. Apart from a slight weight decay, {py:func}`~uctpt_core.method.adapt.adapt` takes
+# its own size. Apart from a slight weight decay, {py:func}`~uctpt_core.engine.adapt.adapt` takes
 # the step
 #
 # $$ \Delta P = -\eta \, \frac{g}{|g| + 10^{-8}} \approx -\eta \operatorname{sign} g. $$ (eq-sign-step)
@@ -36,10 +36,10 @@ profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 import numpy as np
 import pandas as pd
 
-from uctpt_core.report.display import say, show
 from uctpt_core.report.results import Results
 from uctpt_core.report.tables import mean_text
 from uctpt_core.study.book import INTERVALS, Study, resolved
+from uctpt_core.study.display import say, show
 
 study = Study(profile)
 

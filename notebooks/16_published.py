@@ -28,8 +28,9 @@ profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 # %% tags=["hide-input"]
 import pandas as pd
 
-from uctpt_core.report.display import say, show
-from uctpt_core.report.published import (
+from uctpt_core.study.book import Study
+from uctpt_core.study.display import say, show
+from uctpt_core.study.published import (
     checked_averages,
     figure,
     published,
@@ -38,7 +39,6 @@ from uctpt_core.report.published import (
     shared_cells,
     side_by_side,
 )
-from uctpt_core.study.book import Study
 
 study = Study(profile)
 folder = study.published_folder

@@ -25,10 +25,10 @@ if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
 profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 
 # %% tags=["hide-input"]
-from uctpt_core.report.display import say
 from uctpt_core.study.book import Study
 from uctpt_core.study.claims import CLAIMS
 from uctpt_core.study.costs import cost_source, series
+from uctpt_core.study.display import say
 
 study = Study(profile)
 

@@ -30,9 +30,9 @@ from PIL import Image
 from skimage import data
 
 import uctpt_core as uctpt
-from uctpt_core.report.display import show
 from uctpt_core.report.export import prediction_rows
 from uctpt_core.study.book import Study
+from uctpt_core.study.display import show
 
 study = Study(profile)
 

@@ -27,8 +27,8 @@ import torch
 from skimage import data
 
 import uctpt_core as uctpt
-from uctpt_core.report.display import say
 from uctpt_core.study.book import Study
+from uctpt_core.study.display import say
 
 study = Study(profile)
 

@@ -1,23 +1,25 @@
 """The loop, against the plain baseline and against what each option promises."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import normalize
 
 import uctpt_core as uctpt
-from tiny import CLASSES, picture
+from tiny import CLASSES, draws, picture
 from uctpt_core.bench.baseline import Baseline
 from uctpt_core.bench.workload import SIX
-from uctpt_core.data.images import image_digest
 from uctpt_core.data.views import make_views
+from uctpt_core.engine.point import Sample, shared_start
+from uctpt_core.engine.sensitivity import exact_sensitivity, hutchinson_sensitivity
 from uctpt_core.features import view_settings
 from uctpt_core.method import objectives, regularisers
-from uctpt_core.method.point import Sample, shared_start
-from uctpt_core.method.sensitivity import exact_sensitivity, hutchinson_sensitivity
 from uctpt_core.models.loading import create_clip
 from uctpt_core.models.prompted import PromptedModel
 from uctpt_core.models.prompts import manual_features
-from uctpt_core.seeds import stream
 
 
 @pytest.fixture(scope="module")
@@ -25,15 +27,36 @@ def baseline(tiny_name):
     return Baseline(*create_clip(tiny_name), CLASSES)
 
 
+def plain_gate(baseline, image, noise, probe):
+    """Eq. 9 to 17 with none of the library's equations. ``noise`` is [K, N, d]."""
+
+    def predict(prompt):
+        return (baseline.scale * image @ baseline.text(prompt).T).softmax(-1)
+
+    with sdpa_kernel(SDPBackend.MATH):
+        p, moved = torch.autograd.functional.jvp(predict, baseline.prompt, probe)
+    text = baseline.text(baseline.prompt)
+    distance = 1 - image @ text.T
+    noisy = (baseline.scale * normalize(image + 0.01 * noise, dim=-1) @ text.T).softmax(-1)
+    ordered = p.sort(descending=True).values
+    cut = ordered.gather(1, (ordered.cumsum(1) < 0.999).sum(1, keepdim=True))
+    u = distance.amin(1) + noisy.var(0, correction=0).sum(1)
+    u += (distance * moved**2 * (p >= cut)).sum(1)
+    return 1 / (1 + torch.exp(10 * ((u - u.min()) / (u.max() - u.min() + 1e-8) - 0.01)))
+
+
+def plain_loss(scale, image, text, gate):
+    """Eq. 21 at the manual prompt, with Eq. 20 averaged over every pair of views."""
+    p = (scale * image @ text.T).softmax(-1)
+    residual = -(p * (p + 0.1).log()).sum(1) - np.log(len(text)) * (1 - p.amax(1))
+    chosen = text[p.argmax(1)]
+    first, second = torch.triu_indices(len(p), len(p), offset=1)
+    cosines = (chosen @ chosen.T)[first, second]
+    return (gate * residual**2).mean() + 80 * ((1 - cosines.detach()) * cosines).mean()
+
+
 def predict(model, views, method="uc-tpt", **options):
     return uctpt.Classifier(model, CLASSES, method, **options).predict_views(views)
-
-
-def draws(image, views):
-    name = f"0/{image_digest(image)}/0"
-    noise = stream(name, "noise").standard_normal((5, views, 32), "f")
-    probe = stream(name, "probe", 0).choice((-1.0, 1.0), (4, 32))
-    return torch.from_numpy(noise), torch.from_numpy(probe).float()
 
 
 @pytest.mark.parametrize("seed", [0, 1])
@@ -51,8 +74,8 @@ def test_gate_loss_and_gradient_equal_the_plain_baseline(tiny, baseline):
     image = picture(3)
     features = baseline.image(make_views(image, view_settings(tiny)))
     prompt = baseline.words[0, 1:5].clone().requires_grad_()
-    gate = baseline.gate(features, prompt.detach(), *draws(image, 64))
-    loss = baseline.uc_tpt_loss(features, baseline.text(prompt), gate)
+    gate = plain_gate(baseline, features, *draws(image, 64))
+    loss = plain_loss(tiny.scale, features, baseline.text(prompt), gate)
     step = uctpt.Classifier(tiny, CLASSES)(image).steps[0]
     assert step.losses["topology"] != 0
     torch.testing.assert_close(step.weights.gate, gate, atol=1e-4, rtol=0)
@@ -149,26 +172,63 @@ def test_one_step_lowers_each_objective(tiny, views, objective):
 
 
 VECTOR = {"injection": "vector"}
-CHANGES = [
-    *({name: value} for name, value in {"nu": 0, "detach_target": True, "select": 0.5}.items()),
-    *({"objective": name} for name in ("entropy", "marginal", "none")),
-    *({"gate": name} for name in ("tanh", "inverse-square", "exponential", "none")),
-    *({"fusion": name} for name in ("weighted", "rank", "per-component")),
-    *({"uncertainties": pair} for pair in ("align,variance", "align,jacobian")),
-    *({"pairs": name} for name in ("active", "all")),
-    *({"k0": 1}, {"u0": 0.5}, {"normalisation": "z-score"}, {"sigma": 0.5}, {"probes": 3}),
-    *({"jacobian": "exact"}, {"jacobian_of": "logits"}, {"jacobian_classes": 1}),
-    *({"jacobian_mass": 0.5}, {"pair_reduction": "sum"}, {"natural_shift": True}),
-    *({"reg_weight": 1}, {"regularisers": "topology,angular"}, {"random_prompt": True}),
-    *({"template": "the {} in a photo."}, VECTOR),
-]
+CHANGES = {
+    "nu": [0],
+    "detach_target": [True],
+    "select": [0.5],
+    "objective": ["entropy", "marginal"],
+    "gate": ["tanh", "inverse-square", "exponential", "none"],
+    "fusion": ["weighted", "rank", "per-component"],
+    "uncertainties": ["align,variance"],
+    "k0": [1],
+    "u0": [0.5],
+    "normalisation": ["z-score"],
+    "probes": [3],
+    "jacobian": ["exact"],
+    "jacobian_of": ["logits"],
+    "jacobian_classes": [1],
+    "jacobian_mass": [0.5],
+    "random_prompt": [True],
+    "template": ["the {} in a photo."],
+    "injection": ["vector"],
+}
+OF_THE_VARIANCE = {
+    "uncertainties": ["align"],
+    "sigma": [0.1],
+    "noise_samples": [2],
+    "scale_noisy_logits": [False],
+}
+OF_THE_REGULARISER = {
+    "objective": ["none"],
+    "pairs": ["active", "all"],
+    "pair_reduction": ["sum"],
+    "natural_shift": [True],
+    "reg_weight": [1],
+    "regularisers": ["topology,angular"],
+}
 
 
-@pytest.mark.parametrize("change", CHANGES, ids=str)
-def test_each_option_reaches_the_gradient(tiny, views, change):
-    usual, changed = (predict(tiny, views, **o).steps[0].gradient for o in ({}, change))
+@pytest.mark.parametrize(
+    ("start", "option", "value"),
+    [
+        (start, option, value)
+        # The regulariser's gradient would drown what the other options do, as the
+        # Jacobian would drown the variance.
+        for start, changes in [
+            ({"reg_weight": 0}, CHANGES),
+            ({"reg_weight": 0, "uncertainties": "align,variance"}, OF_THE_VARIANCE),
+            ({}, OF_THE_REGULARISER),
+        ]
+        for option, values in changes.items()
+        for value in values
+    ],
+    ids=str,
+)
+def test_each_option_reaches_the_gradient(tiny, views, start, option, value):
+    usual = predict(tiny, views, **start).steps[0].gradient
+    changed = predict(tiny, views, **(start | {option: value})).steps[0].gradient
     assert changed.isfinite().all()
-    assert not torch.equal(usual, changed)
+    assert (changed - usual).norm() > 1e-4 * usual.norm(), "rounding moves it by about 1e-6"
 
 
 @pytest.mark.parametrize("change", [{"image_layer": 2}, {"text_layer": 2}, {"tune_mapper": True}])
@@ -210,9 +270,8 @@ def test_a_result_depends_on_the_seed_and_the_image_alone(tiny):
         alone = uctpt.Panel(tiny, CLASSES, {name: settings[name]})(np.array(picture(2)))[name]
         assert torch.equal(together.logits, alone.logits), name
     other = uctpt.Classifier(tiny, CLASSES, views=20, seed=1)(picture(2))
-    assert not torch.equal(
-        other.outcome.view_logits[1:], panel(picture(2))["uc-tpt"].outcome.view_logits[1:]
-    )
+    gaps = other.view_logits_before - panel(picture(2))["uc-tpt"].view_logits_before
+    assert gaps[0].abs().max() < 1e-4 and gaps[1:].abs().max() > 0.1
 
 
 def test_controls(tiny, views):
@@ -254,6 +313,7 @@ def test_works_inside_the_callers_no_grad(tiny_name, tiny, views, mode):
         (CLASSES, {"regularisers": "topolgy"}, "Did you mean 'topology'"),
         (CLASSES, {"views": 5000}, "4096"),
         (CLASSES, {"lr": "nan"}, "finite"),
+        (CLASSES, {"lr": 1e39}, "less than"),
         (CLASSES, {"reg_weight": [1, 2]}, "one for each"),
         (CLASSES, {"template": "a photo"}, "exactly once"),
         (CLASSES, {"template": "{}."}, "no words"),
@@ -285,3 +345,19 @@ def test_an_own_regulariser_is_called_afresh_for_each_image(tiny, views):
     first = classify.predict_views(views).steps[0].gradient
     sign[0] = -1
     torch.testing.assert_close(classify.predict_views(views).steps[0].gradient, -first)
+
+
+def test_a_models_defaults_give_way_to_a_methods_own(tiny):
+    model = replace(tiny, options={"injection": "vector", "select": 0.5})
+    tpt, uc_tpt = (uctpt.settings_for(model, name) for name in ("tpt", "uc-tpt"))
+    assert (tpt.injection, tpt.select, uc_tpt.injection, uc_tpt.select) == (
+        "none",
+        0.1,
+        "vector",
+        0.5,
+    )
+
+
+def test_settings_check_their_weights_however_they_are_made():
+    with pytest.raises(uctpt.InputError, match="one for each"):
+        uctpt.Settings(reg_weight=[1, 2])

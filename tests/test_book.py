@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from tools import colab
 from tools.address import repository
 from tools.notebooks import execute, problems
-from uctpt_core.report import display
+from uctpt_core.study import display
 from uctpt_core.study.experiments import EXPERIMENTS
 from uctpt_core.study.recording import Recorder
 
@@ -112,7 +112,7 @@ def test_the_address_comes_from_the_remote_or_from_ci(tmp_path, monkeypatch, rem
 def test_nbval_and_the_pairing_check_fail_when_something_changes(tmp_path):
     value, script, file = tmp_path / "value", tmp_path / "page.py", tmp_path / "page.ipynb"
     script.write_text(
-        "# %%\nimport pandas as pd\nfrom uctpt_core.report.display import say, show\n"
+        "# %%\nimport pandas as pd\nfrom uctpt_core.study.display import say, show\n"
         f"x = float(open({str(value)!r}).read())\n\n"
         "# %%\nshow(pd.DataFrame([x]), 'A table')\n\n# %%\nsay(f'{x:.2f}')\n"
     )

@@ -30,6 +30,7 @@ def test_cached_equals_uncached_at_any_conditioning_layer(tiny, layer):
 def test_everything_that_changes_the_features_changes_the_key(tiny, tiny_name, tmp_path):
     cache, views = uctpt.FeatureCache(), view_settings(tiny, 4)
     changes = {"count": 5, "augmix": False, "seed": 1, "mean": (0, 0, 0), "std": (1, 1, 1)}
+    changes |= {"resize_mode": "squash", "interpolation": "bilinear"}
     other_weights = write_tiny_clip(tmp_path, vision_cfg={"layers": 2})
     cases = [
         (tiny, picture(0), views),

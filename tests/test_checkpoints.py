@@ -11,11 +11,11 @@ from torch.nn.functional import linear, normalize
 
 import uctpt_core as uctpt
 from tiny import picture
-from uctpt_core.method.point import Sample, shared_start
-from uctpt_core.method.sensitivity import exact_sensitivity
+from tools.rehearsal import trainer_state
+from uctpt_core.engine.point import Sample, shared_start
+from uctpt_core.engine.sensitivity import exact_sensitivity
 from uctpt_core.models.loading import create_clip
 from uctpt_core.models.prompted import PromptedModel
-from uctpt_core.study.rehearsal import trainer_state
 
 CLASSES = ["cat", "great dane", "owl"]
 

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import subprocess
 import sys
 
@@ -70,6 +71,16 @@ def test_run_report_and_verify(call, tiny_name, animals, tmp_path):
         ("predict {} --classes a,b --method tptt", "Did you mean 'tpt'"),
         ("predict {} --classes a,b --set sigmaa=1", "Did you mean 'sigma'"),
         ("predict {} --classes a,b --set steps", "KEY=VALUE"),
+        ("predict {} --classes a,b --set lr=1 --set lr=2", "lr twice"),
+        ("predict {} --classes a,b --views 4 --set views=8", "given twice"),
+        ("predict {} --classes a,b --set lr=1e39", "lr='1e39' is not valid"),
+        ("predict {} --classes a,b --set objective={}/no.py:f", "no file"),
+        ("predict {} --classes a,b --csv {}", "is a folder"),
+        ("predict {} --classes a,b --csv {}/cat/0.png/a.csv", "Cannot write in"),
+        ("run {} --out {}/cat/0.png/run", "Cannot write in"),
+        ("run {} --out {}/out --seeds 0,x", "whole numbers"),
+        ("run {} --out {}/out --sweep lr=1,x", "lr='x'"),
+        ("run {} --out {}/out --split val", "no val folder"),
         ("predict {} --classes a,b --views 0", "views=0"),
         ("predict {} --classes a,b --model smal", "Did you mean 'small'"),
         ("predict {} --classes a,b --precision fp8", "Unknown precision"),
@@ -104,3 +115,88 @@ def test_help_does_not_import_torch():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "predict" in done.stdout and "argparse" in imported and "torch" not in imported
+
+
+def test_top_classes_and_abstaining(call, tiny_name, animals):
+    flags = ["predict", animals / "cat", "--classes", "a,b,c", "--model", tiny_name, "--views", 2]
+    printed = call(*flags, "--json", "--top", 2)
+    assert "3 classes: 'a', 'b', 'c'" in printed.err
+    rows = [json.loads(line) for line in printed.out.splitlines()]
+    assert all(len(row["top"]) == 2 and row["top"][0]["label"] == row["label"] for row in rows)
+    least = sorted(row["confidence"] for row in rows)[1] - 1e-5
+    lines = call(*flags, "--min-confidence", least).out.splitlines()
+    assert [line.split("\t")[1] for line in lines] == [
+        row["label"] if row["confidence"] > least else "(unsure)" for row in rows
+    ]
+
+
+def test_datasets_seeds_and_a_sweep_to_a_table(call, tiny_name, animals, tmp_path):
+    shutil.copytree(animals, tmp_path / "other/val")
+    shutil.copytree(animals, tmp_path / "pets/val")
+    flags = ["--model", tiny_name, "--methods", "zero-shot,tpt", "--views", 4, "--limit", 4]
+    flags += [
+        "--seeds",
+        "0,1",
+        "--split",
+        "val",
+        "--sweep",
+        "lr=1e-3,0.02",
+        "--out",
+        tmp_path / "runs",
+    ]
+    printed = call("run", f"{tmp_path}/other,{tmp_path}/pets", *flags, "--csv", tmp_path / "a.csv")
+    assert printed.out.count("val split") == 4 and "All 4 runs" in printed.out
+    first, second = (
+        uctpt.load_run(tmp_path / f"runs/pets_val_seed{seed}").records() for seed in (0, 1)
+    )
+    assert first.path.equals(second.path)
+    exported = list(csv.DictReader((tmp_path / "a.csv").read_text("utf-8-sig").splitlines()))
+    assert {(row["seed"], row["split"]) for row in exported} == {("0", "val"), ("1", "val")}
+    lines = call(
+        "report", tmp_path / "runs", "--markdown", "--plots", tmp_path / "plots"
+    ).out.splitlines()
+    assert lines[0] == "| Method | Metric | other (val) | pets (val) | Average |"
+    assert lines[3].count("± 0.00") == 3 and lines[4].startswith("| tpt lr=0.001 | Accuracy")
+    assert len(list((tmp_path / "plots").iterdir())) == 24
+    assert call("report", tmp_path / "runs", "--latex").out.startswith("\\begin{table}")
+    row = json.loads(call("report", tmp_path / "runs", "--json", "--bins", 1).out)[0]
+    assert row["ece"] == pytest.approx(abs(row["gap"])) and row["mce_low"] is None
+
+
+def test_no_output_replaces_an_input(call, tiny_name, animals, tmp_path):
+    labels, names = animals / "labels.csv", tmp_path / "names.txt"
+    labels.write_text("path,label\ncat/0.png,cat\ndog/0.png,dog\n")
+    names.write_text("cat\ndog\n")
+    (tmp_path / "soft.csv").symlink_to(labels)
+    (tmp_path / "hard.csv").hardlink_to(labels)
+    (tmp_path / "linked").symlink_to(animals)
+    flags = ["--model", tiny_name, "--classes-file", names]
+    run = ["run", labels, *flags, "--methods", "zero-shot", "--out", tmp_path / "run"]
+    before = {file: file.read_bytes() for file in (labels, names, animals / "cat/0.png")}
+    spellings = ["soft.csv", "hard.csv", "linked/labels.csv", "animals/new/../labels.csv"]
+    for target in [*before, *(tmp_path / spelling for spelling in spellings)]:
+        assert "would replace the input" in call(*run, "--csv", target, status=2).err
+    assert not (tmp_path / "run").exists()
+    call(*run, "--csv", tmp_path / "out.csv")
+    call(*run, "--csv", tmp_path / "out.csv")
+    for target in (labels, tmp_path / "run/run.json", animals / "cat/0.png"):
+        call("report", tmp_path / "run", "--csv", target, status=2)
+    for target in (names, animals / "cat/0.png"):
+        call("predict", animals / "cat", *flags, "--csv", target, status=2)
+    assert all(file.read_bytes() == content for file, content in before.items())
+
+
+def test_a_resumed_run_takes_its_folders_precision(call, tiny_name, animals, tmp_path):
+    flags = [
+        "run",
+        animals,
+        "--model",
+        tiny_name,
+        "--methods",
+        "zero-shot",
+        "--out",
+        tmp_path / "run",
+    ]
+    call(*flags, "--limit", 2, "--precision", "bfloat16")
+    assert "(12 images), model" in (printed := call(*flags).out) and "bfloat16" in printed
+    assert "precision was" in call(*flags, "--precision", "float32", status=2).err

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,7 @@ import uctpt_core as uctpt
 from conftest import write_images, write_split
 from uctpt_core.data import catalogue
 from uctpt_core.data.catalogue import DATASETS
+from uctpt_core.data.download import _install
 from uctpt_core.data.layouts import imagenet_classes
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*should have")
@@ -36,7 +38,7 @@ def test_counts_against_coops_split_files(shared, tmp_path, name):
 
 def test_the_shared_subsets(shared):
     sizes = {"pets": 296, "caltech101": 500, "eurosat": 1000, "flowers102": 510, "cifar10": 1000}
-    sizes |= dict.fromkeys(catalogue.PACS, 200)
+    sizes |= dict.fromkeys(catalogue.PACS, 200) | {"busi": 120, "retina": 120}
     assert {name: len(names(name, shared / "data")) for name in sizes} == sizes
     assert set(sizes) == {name for name, entry in DATASETS.items() if entry.tried}
 
@@ -146,3 +148,45 @@ def test_new_names_must_keep_the_datasets_order(tmp_path):
     assert uctpt.load_dataset("cifar10", tmp_path, ["kitten", "dog"]).classes == ("kitten", "dog")
     with pytest.raises(uctpt.InputError, match="'dog' is out of place"):
         uctpt.load_dataset("cifar10", tmp_path, ["dog", "cat"])
+
+
+@pytest.mark.filterwarnings("ignore:.*should have")
+def test_validation_and_training_splits(tmp_path):
+    rows = {
+        part: [[f"{part}{i}.png", i, name] for i, name in enumerate("ab")]
+        for part in ("train", "val", "test")
+    }
+    write_images(
+        tmp_path / "oxford_pets/images", [row[0] for part in rows.values() for row in part]
+    )
+    (tmp_path / "oxford_pets/split_zhou_OxfordPets.json").write_text(json.dumps(rows))
+    write_images(tmp_path / "ucm/Images", [f"{name}/{i}.png" for name in "ab" for i in range(5)])
+    write_images(
+        tmp_path / "cifar10",
+        [f"{part}/{name}/{part}.png" for part in ("train", "test") for name in "ab"],
+    )
+    write_images(tmp_path / "pacs/photo", ["a/0.png", "b/0.png"])
+
+    def paths(name, split):
+        dataset = uctpt.load_dataset(name, tmp_path, split=split)
+        assert dataset.split == (split or "test")
+        return [item.path for item in dataset.items]
+
+    assert paths("pets", None) == ["test0.png", "test1.png"]
+    assert paths("pets", "val") == ["val0.png", "val1.png"]
+    assert paths("cifar10", "train") == ["a/train.png", "b/train.png"]
+    assert (len(paths("ucm", "train")), paths("ucm", "test")) == (8, ["a/4.png", "b/4.png"])
+    for name in ("ucm", "cifar10", "pacs-photo", "imagenet", "imagenet-a"):
+        with pytest.raises(uctpt.InputError, match="val"):
+            paths(name, "val")
+
+
+@pytest.mark.filterwarnings("ignore:.*should have", "ignore:Duplicate")
+@pytest.mark.parametrize("inner", ["images", "sketch"])
+def test_imagenet_sketch_unpacks_under_either_name(tmp_path, inner):
+    write_images(tmp_path / "made" / inner, ["n01440764/0.png"])
+    archive = Path(shutil.make_archive(tmp_path / "archive", "zip", tmp_path / "made"))
+    _install(
+        [archive], tmp_path / "unpacked", DATASETS["imagenet-sketch"], tmp_path / "imagenet-sketch"
+    )
+    assert uctpt.load_dataset("imagenet-sketch", tmp_path).items == (("n01440764/0.png", 0),)

@@ -243,3 +243,19 @@ def test_losses_are_finite_and_ignore_the_order_of_views(seed, views, scale):
         loss = objectives.objective(logits, gate, settings)
         assert torch.autograd.grad(loss, logits)[0].isfinite().all()
         close(objectives.objective(logits.flip(0), gate.flip(0), settings), loss.item(), 1e-4)
+
+
+def test_huber_similarity():
+    # The cosines scale to 1, 0 and 1/3, so the knee is 0.4 of the way from 0 to 1/3.
+    knee = 0.4 / 3
+    close(
+        regularisers.huber_similarity(FAN), (knee * (1 - knee / 2) + knee * (1 / 3 - knee / 2)) / 3
+    )
+    close(regularisers.huber_similarity(FAN[:2]), 0)
+
+
+def test_cots_undoes_a_sharpening_of_the_confident_crops():
+    before = tensor([[9.0, 0], [1, 0], [2, 0], [0.5, 0]])
+    assert predictions.confident_crops(before).tolist() == [2]
+    close(predictions.matching_temperature(1.5 * before[1:], before[1:]), 1.5, 0.05)
+    close(predictions.mean_similarity(FAN), (0.5 - 1 - 0.5) / 3)

@@ -9,10 +9,10 @@ import uctpt_core as uctpt
 from tiny import CLASSES, picture
 from uctpt_core.bench.cases import class_names
 from uctpt_core.data.views import ViewSettings, make_views, view_batches
+from uctpt_core.engine.adapt import adapt
+from uctpt_core.engine.linearised import Linearised
+from uctpt_core.engine.point import Sample
 from uctpt_core.features import encode_image, view_settings
-from uctpt_core.method.adapt import adapt
-from uctpt_core.method.linearised import Linearised
-from uctpt_core.method.point import Sample
 from uctpt_core.method.uncertainty import RunningRange
 from uctpt_core.models import hardware
 from uctpt_core.models.prompted import PromptedModel
@@ -106,17 +106,17 @@ def test_retrying_ends_and_passes_other_errors_on():
 
 
 @pytest.mark.parametrize(
-    ("capability", "free", "precision", "views"),
-    [((7, 5), 15, "float16", 64), ((9, 0), 80, "bfloat16", 64), ((7, 5), 1, "float16", 16)],
+    ("free", "views", "tokens", "graph_gb"),
+    [(15, 64, 3072, 1.5), (80, 320, 15360, 7.5), (1, 16, 768, 0.25)],
 )
-def test_choices_on_a_pretend_gpu(monkeypatch, capability, free, precision, views):
+def test_choices_on_a_pretend_gpu(monkeypatch, free, views, tokens, graph_gb):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free * 2**30, 0))
     monkeypatch.setenv("LOCAL_RANK", "1")
     chosen = hardware.choose_hardware(None, None)
-    assert (str(chosen.device), chosen.precision, chosen.view_chunk) == ("cuda:1", precision, views)
+    assert (str(chosen.device), chosen.precision, chosen.view_chunk) == ("cuda:1", "float16", views)
+    assert (chosen.token_chunk, chosen.graph_bytes) == (tokens, graph_gb * 2**30)
 
 
 @pytest.mark.gpu

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 from scipy.optimize import minimize_scalar
-from sklearn.metrics import accuracy_score, brier_score_loss, log_loss
+from sklearn.metrics import accuracy_score, brier_score_loss, log_loss, roc_auc_score
 from torchmetrics.functional.classification import (
     binary_calibration_error,
     multiclass_calibration_error,
@@ -87,7 +87,9 @@ def test_interval_matches_the_binomial_and_pairing_removes_shared_noise():
     width = alone["accuracy_high"] - alone["accuracy_low"]
     assert width == approx(100 * 2 * 1.96 * (share * (1 - share) / 1000) ** 0.5, rel=0.1)
     paired = estimates(sharper, ["accuracy", "confidence", "nll"], minus=scores)
-    assert paired["accuracy_low"] == paired["accuracy_high"] == 0 < paired["confidence_low"]
+    # No disagreement in 1,000 images still leaves room for one in 270: 0.025 = (1 - p)^1000.
+    assert -paired["accuracy_low"] == paired["accuracy_high"] == approx(0.37, abs=0.01)
+    assert paired["confidence_low"] > 0
     assert paired["nll_high"] - paired["nll_low"] < (alone["nll_high"] - alone["nll_low"]) / 4
 
 
@@ -119,3 +121,39 @@ def test_ace_does_not_split_equal_confidences_by_their_last_digit():
     logits = np.tile(np.log([0.5, 0.3, 0.2]), (40, 1))
     logits[:20, 0] += 1e-14
     assert measure(Scores(logits, np.repeat([0, 1], 20)), "ace") == pytest.approx(0, abs=1e-9)
+
+
+def test_our_own_metrics_by_hand():
+    # From the most confident down: right, wrong, right, wrong. The first two tie.
+    p = np.array([[0.92, 0.08], [0.92, 0.08], [0.38, 0.62], [0.57, 0.43]])
+    scores = Scores(np.log(p), np.array([0, 1, 1, 1]))
+    expected = {
+        "gap": 25.75,
+        "auroc": 100 * 2.5 / 4,
+        "aurc": 100 * (1 / 2 + 1 / 2 + 1 / 3 + 1 / 2) / 4,
+    }
+    assert {name: measure(scores, name) for name in expected} == approx(expected)
+    # Ten at 0.9 with five right: 0.4² less 0.25 / 9.
+    tied = Scores(np.log([[0.9, 0.1]] * 10), np.arange(10) % 2)
+    assert measure(tied, "debiased") == approx(100 * (0.16 - 0.25 / 9) ** 0.5)
+
+
+@given(st.integers(0, 999), st.integers(1, 30))
+def test_auroc_and_other_bins_against_other_libraries(seed, bins):
+    own = sample(seed)
+    scores = Scores(own.logits.round(), own.labels)  # with ties
+    assert measure(scores, "auroc") == approx(
+        100 * roc_auc_score(scores.correct, scores.confidence)
+    )
+    theirs = multiclass_calibration_error(
+        torch.tensor(own.probabilities), torch.tensor(own.labels), 5, bins
+    )
+    assert measure(Scores(own.logits, own.labels, bins), "ece") == approx(
+        100 * float(theirs), abs=1e-3
+    )
+
+
+def test_blocks_change_nothing(monkeypatch):
+    whole = {name: measure(sample(0), name) for name in METRICS}
+    monkeypatch.setattr(metrics, "BLOCK_VALUES", 35)
+    assert {name: measure(sample(0), name) for name in METRICS} == approx(whole)

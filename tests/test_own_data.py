@@ -2,6 +2,7 @@
 
 import csv
 import io
+import warnings
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -13,7 +14,9 @@ from uctpt_core.data.dataset import Item, balanced_order
 from uctpt_core.data.textfiles import read_class_list, read_labels
 from uctpt_core.report.export import write_csv
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*for a title")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*(for a title|for one class|assuming the encoding)"
+)
 NAMES = ["café", "sea lion", "owl"]
 CSV = "path,label\na/1.png,café\na/2.png,sea lion\né.png,café\n"
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
@@ -37,6 +40,8 @@ def labelled(dataset):
         "id;NAME\n0;café\n1;sea lion\n2;owl\n",
         "1,sea lion\n0,café\n2,owl\n",
         "label,name\n1,sea lion\n0,café\n2,owl\n",
+        "sea lion,1\ncafé,0\nowl,2\n",
+        '[\n"café",\n"sea lion",\n"owl"\n]\n',
         "id,species\n0,café\n1,sea lion\n2,owl\n",
         "Values,\nname,count\ncafé,9\nsea lion,1\nowl,5\n",
         "```csv\ncafé\nsea lion\nowl\n```\n",
@@ -49,10 +54,19 @@ def test_class_lists(tmp_path, text):
 
 
 @pytest.mark.parametrize(
-    "names", [["tench, Tinca tinca", "owl"], ["pen", "label", "cup"], ["target", "clutter"]]
+    "names",
+    [
+        ["tench, Tinca tinca", "owl"],
+        ["pen", "label", "cup"],
+        ["target", "clutter"],
+        ["wine bottle", "bottle cap", "label", "cork"],
+        ["C++", "C#"],
+        ["猫", "狗"],
+        ["кошка", "собака"],
+    ],
 )
 def test_names_that_look_like_csv_stay_names(tmp_path, names):
-    (tmp_path / "classes.txt").write_text("\n".join(names))
+    (tmp_path / "classes.txt").write_text("\n".join(names), encoding="utf-8")
     assert read_class_list(tmp_path / "classes.txt") == names
 
 
@@ -140,7 +154,7 @@ def test_any_bytes_give_a_result_or_a_clear_error(tmp_path, content):
     (tmp_path / "file.csv").write_bytes(content)
     for read in (read_labels, read_class_list):
         try:
-            assert isinstance(read(tmp_path / "file.csv"), list)
+            assert isinstance(read(tmp_path / "file.csv"), list | dict)
         except uctpt.InputError as error:
             assert "file.csv" in str(error)
 
@@ -152,7 +166,9 @@ def test_folders(animals):
     assert all(path.startswith(name) for path, name in labelled(dataset).items())
     reordered = uctpt.load_dataset(animals, classes=["Owl", "fox", "dog", "cat"])
     assert dict(reordered.items)["owl/0.png"] == 0
-    assert set(labelled(uctpt.load_dataset(animals / "owl", classes=NAMES)).values()) == {None}
+    with pytest.warns(UserWarning, match="No folder.*unlabelled"):
+        albums = uctpt.load_dataset(animals / "owl", classes=NAMES)
+    assert set(labelled(albums).values()) == {None}
     with pytest.raises(uctpt.InputError, match="Did you mean 'dogs'"):
         uctpt.load_dataset(animals, classes=["cat", "dogs", "owl"])
     with pytest.raises(uctpt.InputError, match="no labels"):
@@ -214,3 +230,110 @@ def test_malformed_split_files(tmp_path, text):
     (tmp_path / "split.json").write_text(text)
     with pytest.raises(uctpt.InputError, match="path, label, class name"):
         uctpt.load_dataset(tmp_path / "split.json")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('cat\n"dog\nbird\nfish\n', "line 2: a quote is not closed"),
+        ('cat\ndog\n"bird', "line 3: a quote is not closed"),
+        ("cat, dog, bird,\nfish\n", "line 1: is this one class or several"),
+        ("cat, dog, bird\nfish, horse, cow\n", "line 1: is this one class or several"),
+        ("cat,120\ndog,80\n", "line 1: is this one class or several"),
+        ("My classes\nlabel\ncat\ndog\n", "line 2: is 'label' a header or a class"),
+        ("['cat', 'dog']", "line 1: not JSON"),
+    ],
+)
+def test_a_doubtful_class_list_is_refused_with_its_line(tmp_path, text, message):
+    (tmp_path / "classes.txt").write_text(text)
+    with pytest.raises(uctpt.InputError, match=message):
+        read_class_list(tmp_path / "classes.txt")
+
+
+@pytest.mark.parametrize(
+    ("names", "encoding"),
+    [(["猫", "狗"], "gbk"), (["кошка", "собака"], "cp1251"), (NAMES, "cp1252")],
+)
+def test_an_encoding_is_never_assumed_in_silence(tmp_path, names, encoding):
+    (tmp_path / "classes.txt").write_bytes("\n".join(names).encode(encoding))
+    with warnings.catch_warnings(action="error"):
+        with pytest.raises((uctpt.InputError, UserWarning), match="--encoding"):
+            read_class_list(tmp_path / "classes.txt")
+        assert read_class_list(tmp_path / "classes.txt", encoding) == names
+        for marked in ("utf-8", "utf-8-sig", "utf-16"):
+            (tmp_path / "classes.txt").write_bytes("\n".join(names).encode(marked))
+            assert read_class_list(tmp_path / "classes.txt") == names
+
+
+def folders(tmp_path, names, **options):
+    write_images(tmp_path / "set", [f"{name}/a.png" for name in names])
+    return labelled(uctpt.load_dataset(tmp_path / "set", **options))
+
+
+def test_numbered_folders_index_the_class_list(tmp_path):
+    found = folders(tmp_path, ["0", "01", "10"], classes=list("abcdefghijk"))
+    assert found == {"0/a.png": "a", "01/a.png": "b", "10/a.png": "k"}
+    with pytest.warns(UserWarning, match="numbers.*serve as class names"):
+        folders(tmp_path, [])
+    with pytest.raises(uctpt.InputError, match="Unknown label '10'"):
+        folders(tmp_path, [], classes=["a", "b"])
+
+
+@pytest.mark.parametrize(
+    ("names", "classes"),
+    [
+        (["n01440764", "n01443537"], ["tench", "goldfish"]),
+        (["n02085620-Chihuahua", "n02085782-Japanese_spaniel"], ["Chihuahua", "Japanese_spaniel"]),
+        (["001.Albatross", "002.Auklet"], ["Albatross", "Auklet"]),
+        (["2012 Acura", "2007 Audi"], ["2012 Acura", "2007 Audi"]),
+        (["train", "car", "$RECYCLE.BIN", "System Volume Information"], ["train", "car"]),
+    ],
+)
+def test_what_a_folders_name_means(tmp_path, names, classes):
+    expected = {f"{name}/a.png": label for name, label in zip(names, classes, strict=False)}
+    assert folders(tmp_path, names) == folders(tmp_path, [], classes=classes) == expected
+
+
+def test_folders_of_splits(tmp_path):
+    with pytest.raises(uctpt.InputError, match="no test folder. Choose --split"):
+        folders(tmp_path, ["train/cat", "train/owl", "Valid/cat", "Valid/fox"])
+    assert set(folders(tmp_path, [], split="val").values()) == {"cat", "fox"}
+    assert set(folders(tmp_path, ["test/cat", "test/dog"]).values()) == {"cat", "dog"}
+    with pytest.raises(uctpt.InputError, match="no val folder"):
+        uctpt.load_dataset(tmp_path / "set/test", split="val")
+
+
+def test_folders_that_nearly_match_the_classes_are_named(tmp_path):
+    with pytest.raises(uctpt.InputError, match="'cats'. Did you mean 'cat'"):
+        folders(tmp_path, ["cats", "dogs"], classes=["cat", "dog"])
+
+
+def test_labels_as_pandas_writes_them(tmp_path):
+    write_images(tmp_path, ["1.png"])
+    (file := tmp_path / "labels.csv").write_text(
+        "path,label\n1.png,2.0\n2.png,NaN\n3.png,-1.0\n4.png,0.0\n"
+    )
+    with pytest.warns(UserWarning, match="2 images.*unlabelled"):
+        assert list(labelled(uctpt.load_dataset(file, classes=NAMES)).values()) == [
+            "owl",
+            None,
+            None,
+            "café",
+        ]
+    with pytest.warns(UserWarning), pytest.raises(uctpt.InputError, match="numbers for labels"):
+        uctpt.load_dataset(file)
+    file.write_text("path,label\n1.png,1\n2.png,-1\n")
+    with pytest.raises(uctpt.InputError, match="Use 0 and 1"):
+        uctpt.load_dataset(file, classes=["no", "yes"])
+
+
+def test_a_csv_with_a_column_of_splits(tmp_path):
+    write_images(tmp_path, ["1.png", "3.png"])
+    (file := tmp_path / "labels.csv").write_text(
+        "path,label,split\n1.png,a,val\n2.png,b,val\n3.png,a,test\n"
+    )
+    assert labelled(uctpt.load_dataset(file, split="val")) == {"1.png": "a", "2.png": "b"}
+    with pytest.warns(UserWarning, match="several splits"):
+        assert len(uctpt.load_dataset(file).items) == 3
+    with pytest.raises(uctpt.InputError, match="no rows with 'train'"):
+        uctpt.load_dataset(file, split="train")

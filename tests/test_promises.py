@@ -5,6 +5,7 @@ import dataclasses
 import inspect
 import json
 import shutil
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -12,10 +13,10 @@ import pytest
 import uctpt_core as uctpt
 from uctpt_core.cli import parser
 from uctpt_core.data.catalogue import DATASETS
+from uctpt_core.engine.adapt import Outcome, Step
+from uctpt_core.engine.weighing import Weights
 from uctpt_core.evaluation.writer import Writer
-from uctpt_core.method.adapt import Outcome, Step
 from uctpt_core.method.settings import _choices
-from uctpt_core.method.weighing import Weights
 from uctpt_core.models.loading import NAMED
 from uctpt_core.study.experiments import EXPERIMENTS
 
@@ -107,3 +108,9 @@ def test_a_format_1_run_can_be_continued(tmp_path):
     after = before.records()
     assert len(after) == len(rows) + 1
     assert after[after.path != "zz.png"].logits.map(list).tolist() == rows.logits.map(list).tolist()
+
+
+@pytest.mark.parametrize("line", (HERE / "released-imports.txt").read_text().splitlines()[1:])
+def test_everything_in_the_last_release_still_imports(line):
+    module, *names = line.split()
+    assert [name for name in names if not hasattr(import_module(module), name)] == []

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from uctpt_core.errors import InputError
-from uctpt_core.report.published import (
+from uctpt_core.study.published import (
     checked_averages,
     figure,
     published,

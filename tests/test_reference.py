@@ -9,9 +9,12 @@ import torch
 import uctpt_core as uctpt
 from conftest import SHARED
 
-FILE = SHARED / "reference" / "cases.jsonl"
-CASES = [json.loads(line) for line in FILE.read_text().splitlines()] if FILE.exists() else [None]
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+
+
+def read_cases(name):
+    file = SHARED / "reference" / f"{name}.jsonl"
+    return [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else [None]
 
 
 @pytest.fixture(scope="module", params=DEVICES)
@@ -20,7 +23,7 @@ def model(shared, request):
 
 
 @pytest.mark.parametrize("chunked", [False, True])
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case and case["method"])
+@pytest.mark.parametrize("case", read_cases("cases"), ids=lambda case: case and case["method"])
 def test_case(shared, model, case, chunked, monkeypatch):
     if chunked:
         monkeypatch.setattr(model.hardware, "token_chunk", 100)
@@ -30,3 +33,13 @@ def test_case(shared, model, case, chunked, monkeypatch):
     result = classify.predict_views(views)
     np.testing.assert_allclose(result.logits, case["logits"], rtol=0, atol=1e-3)
     np.testing.assert_allclose(result.prompt, case["prompt"], rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "case", read_cases("later-cases"), ids=lambda case: case and case["method"]
+)
+def test_later_rivals(shared, model, case):
+    views = torch.from_numpy(np.load(shared / "reference" / case["views"]))
+    classify = uctpt.Classifier(model, case["classes"], case["method"], **case["options"])
+    probabilities = classify.predict_views(views).probabilities
+    np.testing.assert_allclose(probabilities, case["probabilities"], rtol=0, atol=1e-4)

@@ -8,6 +8,7 @@ from itertools import count
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as parquet
 import pytest
 
 import uctpt_core as uctpt
@@ -16,6 +17,7 @@ from uctpt_core.evaluation import runner
 from uctpt_core.evaluation.records import part_files
 from uctpt_core.evaluation.verify import same_result, verify
 from uctpt_core.method.functions import describe_function
+from uctpt_core.method.objectives import OBJECTIVES
 from uctpt_core.report.tables import report_text
 
 RUNNING = {"running": {"method": "uc-tpt", "views": 1, "normalisation": "running"}}
@@ -151,9 +153,10 @@ def test_verify_passes_and_notices_a_changed_record(go, tiny):
     run = go(methods={"uc-tpt": {}, **RUNNING})
     assert max(verify(run, tiny, None, images=12).gaps.values()) < 1e-6
     (part,) = part_files(run.folder)
-    frame = pd.read_parquet(part)
-    frame.at[0, "logits"] = -frame.logits[0]
-    frame.to_parquet(part)
+    table = parquet.read_table(part)
+    rows = table.to_pylist()
+    rows[0]["logits"] = [-logit for logit in rows[0]["logits"]]
+    parquet.write_table(table.from_pylist(rows, table.schema), part)
     assert not verify(run, tiny, None, images=12).passed
 
 
@@ -211,3 +214,89 @@ def test_a_run_names_only_the_machines_that_computed_it(tiny, animals, tmp_path,
         monkeypatch.setattr(type(tiny.hardware), "describe", lambda _, name=machine: name)
         run = uctpt.run(tiny, dataset, tmp_path / "run", ["zero-shot"], limit=limit)
     assert [one["hardware"] for one in run.manifest["environments"]] == ["first", "second"]
+
+
+def test_other_preprocessing_is_refused(go, tiny):
+    go(limit=2)
+    for change in ({"mean": (0.5,) * 3}, {"std": (1,) * 3}, {"resize_mode": "squash"}):
+        with pytest.raises(uctpt.InputError, match=f"{next(iter(change))} was"):
+            go(model=replace(tiny, **change))
+
+
+def as_the_last_release_stored_it(folder):
+    manifest = json.loads((folder / "run.json").read_text())
+    del manifest["preprocessing"], manifest["stamped"]
+    manifest["dataset"] = {k: manifest["dataset"][k] for k in ("name", "source", "size", "classes")}
+    for entry in manifest["methods"].values():
+        del entry["settings"]["descriptions"]
+    (folder / "run.json").write_text(json.dumps(manifest))
+    for part in part_files(folder):
+        parquet.write_table(parquet.read_table(part).replace_schema_metadata(), part)
+
+
+def test_a_run_of_the_last_release_resumes_and_verifies(go, tiny):
+    as_the_last_release_stored_it(go(limit=4).folder)
+    with pytest.raises(uctpt.InputError, match="no longer recompute"):
+        go(model=replace(tiny, mean=(0, 0, 0)))
+    resumed = go()
+    pd.testing.assert_frame_equal(resumed.records(), go("whole").records())
+    assert verify(resumed, tiny, None).passed
+
+
+def test_an_edited_method_is_noticed_and_a_harmless_rewrite_is_not(go, monkeypatch):
+    before = go(methods=["zero-shot", "tpt"], limit=6).records()
+    original = OBJECTIVES["marginal"]
+    monkeypatch.setitem(OBJECTIVES, "marginal", lambda state: -original(state))
+    with pytest.raises(uctpt.InputError, match=r"no longer recompute for tpt \("):
+        go(methods=["zero-shot", "tpt"], limit=6)
+    pd.testing.assert_frame_equal(go(methods=["zero-shot"], limit=6).records(), before)
+    monkeypatch.setitem(OBJECTIVES, "marginal", lambda state: original(state) / 3 * 3)
+    assert len(go(methods=["zero-shot", "tpt"]).records()) == 24
+
+
+@pytest.mark.parametrize("change", [{"lr": 0.1}, {"seed": 1}, {"methods": ["tpt"]}], ids=str)
+def test_a_file_from_another_run_is_refused(go, change):
+    run, (foreign,) = go(limit=3), part_files(go("other", **change).folder)
+    shutil.copy(foreign, run.folder / "records")
+    for use in (run.records, go):
+        with pytest.raises(uctpt.InputError, match=f"{foreign.name} does not belong"):
+            use()
+    (run.folder / "records" / foreign.name).unlink()
+    assert len(run.records()) == 6
+
+
+def test_a_file_from_a_twin_run_is_welcome(go):
+    run = go(limit=3)
+    shutil.copy(*part_files(go("twin").folder), run.folder / "records")
+    assert len(run.records()) == 24
+
+
+def test_stray_files_in_an_older_run_are_named(go):
+    run = go(limit=3)
+    as_the_last_release_stored_it(run.folder)
+    stray, table = run.folder / "records/stray.parquet", parquet.read_table(*part_files(run.folder))
+    wider = [row | {"path": "x", "logits": [0] * 5} for row in table.to_pylist()]
+    for content, cause in [
+        (table.select(["path"]), "no column"),
+        (table.from_pylist(wider, table.schema), "3 classes"),
+    ]:
+        parquet.write_table(content, stray)
+        with pytest.raises(uctpt.InputError, match=f"stray.parquet.*{cause}"):
+            report_text(uctpt.load_run(run.folder))
+
+
+@pytest.mark.parametrize("key", ["dataset", "methods", "skipped", "environments"])
+def test_a_manifest_with_a_missing_key_is_named(go, key):
+    file = go(methods=["zero-shot"], limit=1).folder / "run.json"
+    file.write_text(json.dumps({k: v for k, v in json.loads(file.read_text()).items() if k != key}))
+    with pytest.raises(uctpt.InputError, match=f"damaged at {key}"):
+        uctpt.load_run(file.parent)
+
+
+def test_verify_finds_images_that_have_moved(go, tiny, animals, tmp_path):
+    run = go(limit=3)
+    moved = shutil.move(animals, tmp_path / "elsewhere" / "animals")
+    with pytest.raises(uctpt.InputError, match="has gone"):
+        verify(run, tiny, None)
+    assert verify(run, tiny, tmp_path / "elsewhere").passed
+    assert verify(run, tiny, None, dataset=shutil.move(moved, tmp_path / "renamed")).passed

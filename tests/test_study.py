@@ -12,13 +12,13 @@ from conftest import write_images
 from uctpt_core.evaluation.metrics import Scores, measure
 from uctpt_core.evaluation.records import find_runs
 from uctpt_core.method.presets import PAPER_METHODS, preset
-from uctpt_core.report.plots import pareto_front
 from uctpt_core.report.results import Results
 from uctpt_core.report.tables import mean_text
 from uctpt_core.study.book import Study
 from uctpt_core.study.claims import CLAIMS, Claim
 from uctpt_core.study.costs import slope
 from uctpt_core.study.experiments import EXPERIMENTS, PROFILES
+from uctpt_core.study.plots import pareto_front
 from uctpt_core.study.recording import Recorder
 
 MEASURED = Path(__file__).parents[1] / "results" / "measured"

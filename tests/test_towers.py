@@ -3,6 +3,7 @@
 import copy
 import json
 import string
+from pathlib import Path
 
 import huggingface_hub
 import open_clip
@@ -15,13 +16,16 @@ from safetensors.torch import save_file
 from torch.nn.functional import normalize
 
 import uctpt_core as uctpt
-from tiny import CLASSES, perturb, write_tiny_clip
-from uctpt_core.method.linearised import Linearised
+from tiny import CLASSES, perturb, picture, write_tiny_clip
+from uctpt_core.data.views import make_views
+from uctpt_core.engine.linearised import Linearised
+from uctpt_core.features import view_settings
 from uctpt_core.models import small as small_model
 from uctpt_core.models.hardware import choose_hardware
 from uctpt_core.models.loading import _resolve, create_clip
 from uctpt_core.models.prompted import PromptedModel
 from uctpt_core.models.prompts import MANUAL
+from uctpt_core.models.weights import OPENAI_EXTRAS
 from uctpt_core.models.wrapping import wrap_clip
 
 NAMES = [name.replace("_", " ") for name in CLASSES]
@@ -131,7 +135,7 @@ def test_biomedclip_architecture(tmp_path):
     check_image(model, network.visual, network.visual.trunk.blocks[0])
 
 
-@pytest.mark.parametrize("pooler", ["cls_pooler", "mean_pooler"])
+@pytest.mark.parametrize("pooler", ["cls_pooler", "mean_pooler", "max_pooler"])
 def test_bert_clip_from_a_folder_is_conditioned_by_default(tmp_path, views, pooler):
     sizes = {"hidden_size": 24, "num_hidden_layers": 3, "intermediate_size": 48, "vocab_size": 70}
     vision = {"image_size": 32, "layers": 2, "width": 64, "patch_size": 8}
@@ -207,19 +211,79 @@ def test_injection_equals_a_hook_and_a_scalar_is_inert_on_clip(tiny, tiny_name, 
 
 
 @pytest.mark.parametrize(
-    ("change", "message"),
+    "change",
     [
-        ({"text_cfg": {"no_causal_mask": True}}, "not causal"),
-        ({"text_cfg": {"pool_type": "last"}}, "'last' pooling of the text"),
-        ({"text_cfg": {"qk_norm": True}}, "CustomResidualAttentionBlock"),
-        ({"vision_cfg": {"pool_type": "avg"}}, "'avg' pooling of the image"),
-        ({"vision_cfg": {"image_size": (32, 64)}}, "not square"),
-        ({"vision_cfg": {"timm_model_name": "test_convnext"}}, "ConvNeXt"),
+        {"text_cfg": {"no_causal_mask": True}},
+        {"text_cfg": {"pool_type": "last"}},
+        {"text_cfg": {"qk_norm": True}},
+        {"vision_cfg": {"pool_type": "avg"}},
+        {"vision_cfg": {"timm_model_name": "test_convnext"}},
     ],
+    ids=str,
 )
-def test_unsupported_architectures_are_refused_by_name(tmp_path, change, message):
-    with pytest.raises(uctpt.InputError, match=f"not supported.*{message}"):
-        uctpt.load_model(write_tiny_clip(tmp_path, **change), "cpu")
+def test_other_architectures_take_the_general_path(tmp_path, views, change):
+    name = write_tiny_clip(tmp_path, **change)
+    model, (network, tokenizer) = uctpt.load_model(name, "cpu"), create_clip(name)
+    tokens = tokenizer([MANUAL.format(name) for name in NAMES])
+    check_text(model, network.token_embedding, lambda: network.encode_text(tokens))
+    theirs = network.encode_image(views, normalize=True)
+    torch.testing.assert_close(model.encode_views([views])[0], theirs, atol=1e-5, rtol=0)
+
+
+def test_an_input_that_is_not_square_is_refused(tmp_path):
+    with pytest.raises(uctpt.InputError, match=r"not supported.*not square"):
+        uctpt.load_model(write_tiny_clip(tmp_path, {"image_size": (32, 64)}), "cpu")
+
+
+@pytest.mark.parametrize("interpolation", ["bicubic", "bilinear"])
+@pytest.mark.parametrize("resize_mode", ["shortest", "squash", "longest"])
+def test_the_plain_view_is_open_clips(tmp_path, resize_mode, interpolation):
+    name, file = write_tiny_clip(tmp_path), tmp_path / "open_clip_config.json"
+    own = {"resize_mode": resize_mode, "interpolation": interpolation, "mean": [0.1, 0.2, 0.3]}
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"preprocess_cfg": own}))
+    model, transform = (
+        uctpt.load_model(name, "cpu"),
+        open_clip.create_model_from_pretrained(name)[1],
+    )
+    for image in (picture(0, (75, 41)), picture(1, (37, 90))):
+        ours = make_views(image, view_settings(model, 1))[0]
+        torch.testing.assert_close(ours, transform(image), atol=1e-5, rtol=0)
+
+
+WRAPPINGS = {
+    "compiled": lambda state: {f"_orig_mod.{key}": value for key, value in state.items()},
+    "lightning": lambda state: {"state_dict": {f"model.{k}": v for k, v in state.items()}},
+    "training": lambda state: {"model_state_dict": state, "epoch": 3},
+    "openai": lambda state: state | dict.fromkeys(OPENAI_EXTRAS, torch.tensor(77)),
+}
+
+
+@pytest.fixture
+def tiny_architecture(tiny_name, tmp_path):
+    folder = Path(tiny_name.removeprefix("local-dir:"))
+    config = json.loads((folder / "open_clip_config.json").read_text())["model_cfg"]
+    (tmp_path / "tiny-clip.json").write_text(json.dumps(config))
+    open_clip.add_model_config(tmp_path / "tiny-clip.json")
+    return create_clip(tiny_name)[0].state_dict()
+
+
+@pytest.mark.parametrize("wrapping", WRAPPINGS)
+def test_weights_load_as_training_scripts_save_them(tiny, tiny_architecture, tmp_path, wrapping):
+    torch.save(WRAPPINGS[wrapping](dict(tiny_architecture)), tmp_path / "weights.pt")
+    model = uctpt.load_model(f"tiny-clip:{tmp_path}/weights.pt", "cpu")
+    assert model.fingerprint == tiny.fingerprint
+
+
+def test_weights_that_do_not_fit_name_their_keys(tiny_architecture, tmp_path):
+    state = {key.replace("ln_final", "last_norm"): v for key, v in tiny_architecture.items()}
+    torch.save(state, tmp_path / "weights.pt")
+    with pytest.raises(uctpt.InputError, match=r"Missing.*ln_final.weight.*Unexpected.*last_norm"):
+        uctpt.load_model(f"tiny-clip:{tmp_path}/weights.pt", "cpu")
+
+
+def test_remoteclip_with_quick_gelu_reads_the_same_file(monkeypatch):
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda repository, file: file)
+    assert _resolve("remoteclip-quickgelu") == ("ViT-B-32-quickgelu", "RemoteCLIP-ViT-B-32.pt")
 
 
 def test_a_folder_without_weights_is_not_silently_random(tmp_path):
@@ -233,6 +297,10 @@ def test_names():
     assert _resolve("ViT-B-16") == ("ViT-B-16-quickgelu", "openai")
     assert _resolve("RN50:openai") == ("RN50-quickgelu", "openai")
     assert _resolve("ViT-B-16:laion2b_s34b_b88k") == ("ViT-B-16", "laion2b_s34b_b88k")
-    for name, message in [("vit-b/16", "mean 'ViT-B-16'"), ("RN50:nope.pt", "neither a file")]:
+    for name, message in [
+        ("vit-b/16", "mean 'ViT-B-16'"),
+        ("RN50:nope.pt", "neither a file"),
+        ("openai/clip-vit-base-patch16", "hf:openai/clip-vit-base-patch16"),
+    ]:
         with pytest.raises(uctpt.InputError, match=message):
             _resolve(name)

@@ -6,8 +6,10 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
+from tools.rehearsal import write_random_clip
+from uctpt_core.data.images import image_digest
 from uctpt_core.data.views import ViewSettings, make_views
-from uctpt_core.study.rehearsal import write_random_clip
+from uctpt_core.seeds import stream
 
 CLASSES = ["cat", "great_dane", "barn owl", "St. Bernard (dog)", "sea lion", "ant"]
 NORMAL = {"mean": open_clip.OPENAI_DATASET_MEAN, "std": open_clip.OPENAI_DATASET_STD}
@@ -41,3 +43,11 @@ def perturb(state):
             noise = torch.rand(tensor.shape, generator=generator)
             tensor += 0.2 * noise if name.endswith(("weight", "var")) else 0.02 * (noise - 0.5)
     return state
+
+
+def draws(image, views, channels=32, prompt_shape=(4, 32)):
+    """The noise [K, N, d] and the probe that seed 0 gives the first step on ``image``."""
+    name = f"0/{image_digest(image)}/0"
+    noise = stream(name, "noise").standard_normal((5, views, channels), "f")
+    probe = stream(name, "probe", 0).choice((-1.0, 1.0), prompt_shape)
+    return torch.from_numpy(noise), torch.from_numpy(probe).float()

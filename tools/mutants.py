@@ -23,11 +23,15 @@ MUTANTS = [
     ("method/regularisers.py", "return -nearest_angle", "return nearest_angle", EQUATIONS),
     ("method/regularisers.py", "(nearest_angle, 80, 80)", "(angular, 80, 80)", LOOP),
     ("method/regularisers.py", "= (weights * (text", "= -(weights * (text", EQUATIONS),
-    ("method/loss.py", "= penalty.weight * value", "= -penalty.weight * value", LOOP),
-    ("method/loss.py", "[[weight * gradient", "[[-weight * gradient", LOOP),
+    ("engine/loss.py", "= penalty.weight * penalty(", "= -penalty.weight * penalty(", LOOP),
+    ("engine/loss.py", "total += weight * gradient", "total -= weight * gradient", LOOP),
+    ("engine/sharing.py", 'ignored={"prediction"}', 'ignored={"prediction", "reg_weight"}', LOOP),
+    ("engine/tangents.py", "dp @ v + p @ dv", "p @ dv", LOOP),
+    ("uc_tpt.py", "u_align + u_variance + u_jacobian", "u_align + u_variance", "uc_tpt"),
+    ("uc_tpt.py", "+ 80 * diversity_loss", "+ 8 * diversity_loss", "uc_tpt"),
     ("method/gates.py", "sigmoid(-k0", "sigmoid(k0", EQUATIONS),
     *(
-        ("method/weighing.py", TERMS, f"{TERMS} if name != {term!r}", LOOP)
+        ("engine/weighing.py", TERMS, f"{TERMS} if name != {term!r}", LOOP)
         for term in ("align", "variance", "jacobian")
     ),
     ("evaluation/metrics.py", 'side="left"', 'side="right"', METRICS),
@@ -39,7 +43,16 @@ MUTANTS = [
     ("features.py", '"device": model.hardware.device.type', '"device": 0', CACHE),
     *(
         ("features.py", "**asdict(views),", f"**asdict(views) | {{{field!r}: 0}},", CACHE)
-        for field in ("count", "augmix", "seed", "size", "mean", "std")
+        for field in (
+            "count",
+            "augmix",
+            "seed",
+            "size",
+            "mean",
+            "std",
+            "resize_mode",
+            "interpolation",
+        )
     ),
 ]
 

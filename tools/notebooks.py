@@ -45,9 +45,11 @@ def problems(script: Path) -> list[str]:
     return [problem for problem, found in checks.items() if found]
 
 
-def execute(script: Path, target: Path, **parameters: str) -> Any:
-    """Run a script's cells with papermill, and return the notebook without run-time metadata."""
+def execute(script: Path, target: Path, first: str = "", **parameters: str) -> Any:
+    """Run any code ``first``, then a script's cells. Returns the notebook, less its timings."""
     notebook = jupytext.read(script)
+    if first:
+        notebook.cells.insert(0, nbformat.v4.new_code_cell(first))
     for index, cell in enumerate(notebook.cells):
         cell.id = f"cell-{index}"
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -94,8 +96,10 @@ def rehearse(job: tuple[Path, str]) -> None:
     """Run a notebook under a GPU profile with random weights and generated data."""
     script, profile = job
     # A folder for each process, so that two never record the same run at once.
-    os.environ["UCTPT_REHEARSAL"] = str(BUILD / "rehearsal" / str(os.getpid()))
-    execute(script, BUILD / "rehearsal" / f"{script.stem}-{profile}.ipynb", profile=profile)
+    folder = BUILD / "rehearsal" / str(os.getpid())
+    first = f"import sys; sys.path.append({str(ROOT)!r})\n"
+    first += f"from tools.rehearsal import stand_in; stand_in({str(folder)!r})"
+    execute(script, BUILD / "rehearsal" / f"{script.stem}-{profile}.ipynb", first, profile=profile)
 
 
 def render() -> None:

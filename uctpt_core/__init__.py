@@ -1,13 +1,18 @@
 """UC-TPT and its rivals: calibrated test-time prompt tuning of CLIP."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from uctpt_core.moved import MovedModules
+
 __version__ = "0.1.0"
+sys.meta_path.append(MovedModules())
 
 # Imported on first use, so that `uctpt --help` and `uctpt report` do without torch.
 _HOMES = {
     "Classifier": "classifier",
+    "Comparison": "report.comparison",
     "Dataset": "data.dataset",
     "FeatureCache": "data.cache",
     "InputError": "errors",
@@ -17,10 +22,14 @@ _HOMES = {
     "Prediction": "prediction",
     "Run": "evaluation.records",
     "Settings": "method.settings",
+    "State": "method.state",
+    "compare": "report.comparison",
+    "import_logits": "evaluation.importing",
     "load_dataset": "data.loading",
     "load_model": "models.loading",
     "load_run": "evaluation.records",
     "run": "evaluation.runner",
+    "save_plots": "report.figures",
     "settings_for": "classifier",
     "summarise": "report.tables",
     "wrap_model": "models.loading",
@@ -35,15 +44,20 @@ if TYPE_CHECKING:
     from uctpt_core.data.dataset import Dataset as Dataset
     from uctpt_core.data.loading import load_dataset as load_dataset
     from uctpt_core.errors import InputError as InputError
+    from uctpt_core.evaluation.importing import import_logits as import_logits
     from uctpt_core.evaluation.records import Run as Run
     from uctpt_core.evaluation.records import load_run as load_run
     from uctpt_core.evaluation.runner import run as run
     from uctpt_core.method.presets import METHODS as METHODS
     from uctpt_core.method.settings import Settings as Settings
+    from uctpt_core.method.state import State as State
     from uctpt_core.models.loading import load_model as load_model
     from uctpt_core.models.loading import wrap_model as wrap_model
     from uctpt_core.models.model import Model as Model
     from uctpt_core.prediction import Prediction as Prediction
+    from uctpt_core.report.comparison import Comparison as Comparison
+    from uctpt_core.report.comparison import compare as compare
+    from uctpt_core.report.figures import save_plots as save_plots
     from uctpt_core.report.tables import summarise as summarise
 
 

@@ -1,7 +1,7 @@
 """Classifying images with one method, or with several that share their work."""
 
 import hashlib
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,24 +11,35 @@ from PIL import Image
 from torch import Tensor
 
 from uctpt_core.data.cache import FeatureCache
-from uctpt_core.data.dataset import check_classes
+from uctpt_core.data.dataset import check_classes, descriptions_in, sentences_by_class
 from uctpt_core.data.images import ImageLike, image_digest, read_image
-from uctpt_core.errors import MAX_VIEWS, InputError
+from uctpt_core.engine.adapt import adapt, conditioning_acts
+from uctpt_core.engine.weighing import Carried
+from uctpt_core.errors import MAX_VIEWS, InputError, first_line
 from uctpt_core.features import Samples, view_settings
-from uctpt_core.method.adapt import adapt, conditioning_acts
-from uctpt_core.method.presets import preset
-from uctpt_core.method.settings import Settings
-from uctpt_core.method.uncertainty import RunningRange
+from uctpt_core.method.predictions import ONE_VIEW_PREDICTIONS, prediction_of
+from uctpt_core.method.presets import METHODS, preset
+from uctpt_core.method.settings import Settings, make_settings
 from uctpt_core.models.model import Model
 from uctpt_core.models.prompted import PromptedModel
 from uctpt_core.prediction import Prediction
 
 
 def settings_for(model: Model, method: str, /, **options: Any) -> Settings:
-    """A method's settings on ``model``: its row, the model's own defaults, then ``options``."""
+    """A method's settings: the model's own defaults, the method's row, then ``options``."""
     if not isinstance(model, Model):
         raise InputError(f"Expected a model from load_model(), got {type(model).__name__}.")
-    return preset(method, **{**model.options, **options})
+    return preset(method, **{**model.options, **METHODS.get(method, {}), **options})
+
+
+def read_source(source: Any) -> Image.Image | list[Tensor]:
+    """An image, read; or a list of ready-made views, as it is."""
+    return list(source) if _is_list_of_views(source) else read_image(source)
+
+
+def _is_list_of_views(source: Any) -> bool:
+    is_list = isinstance(source, list | tuple) and len(source) > 0
+    return is_list and all(isinstance(view, Tensor) and view.ndim >= 3 for view in source)
 
 
 class Panel:
@@ -48,44 +59,62 @@ class Panel:
     ) -> None:
         self.model, self.classes = model, check_classes(classes)
         self.methods, self.seed, self.cache = dict(methods), seed, cache
-        self.running = {name: RunningRange() for name in methods}
+        self.running = {name: Carried() for name in methods}
         self.towers: dict[str, PromptedModel] = {}
-        bound: dict[Hashable, PromptedModel] = {}
+        by_start: dict[Hashable, PromptedModel] = {}  # Methods with one start share its work.
         for name, settings in methods.items():
+            if (described := descriptions_in(classes)) and not settings.descriptions:
+                settings = make_settings(dict(settings) | {"descriptions": described})
+                self.methods[name] = settings
             start = (
                 settings.template,
                 settings.checkpoint,
-                seed if settings.random_prompt else None,
+                settings.random_prompt,
+                settings.descriptions,
             )
-            if start not in bound:
-                with torch.inference_mode(False):
-                    bound[start] = PromptedModel(model, self.classes, *start)
-            self.towers[name] = bound[start]
+            if start not in by_start:
+                by_start[start] = self._bind(settings)
+            self.towers[name] = by_start[start]
             self._check(name)
 
     def __call__(
         self, image: ImageLike, only: Collection[str] | None = None
     ) -> dict[str, Prediction]:
-        """Every method's prediction, or ``only`` those named."""
-        picture = read_image(image)
-        return self._predict(picture, image_digest(picture), only)
+        """Every method's prediction, or ``only`` those named, for an image or a list of views."""
+        source = read_source(image)
+        if isinstance(source, list):
+            return self._predict_views(source, only)
+        return self._predict(source, image_digest(source), only)
 
     def predict_views(self, views: Tensor) -> dict[str, Prediction]:
-        """The same from normalised views [N, 3, H, W], of which the first is the plain image."""
-        views, size = torch.as_tensor(views).detach(), self.model.size
-        if views.shape[1:] != (3, size, size) or not 0 < len(views) <= MAX_VIEWS:
-            raise InputError(
-                f"Views must be [N, 3, {size}, {size}] with N from 1 to {MAX_VIEWS}; "
-                f"got {list(views.shape)}."
-            )
-        if not views.is_floating_point() or not views.isfinite().all():
-            raise InputError("Views must be finite, normalised floating-point numbers.")
-        name = hashlib.sha256(views.float().cpu().contiguous().numpy().data).hexdigest()
-        return self._predict(views, name, None)
+        """The same from normalised views [N, 3, H, W], of which the first is the plain image.
+
+        They may also be a list of [3, H, W] or [1, 3, H, W], as TPT's loader yields them.
+        """
+        return self._predict_views(views, None)
 
     def conditioned(self, method: str) -> bool:
         """Whether the untrained mapper of Eq. 22 affects this method's results."""
         return conditioning_acts(self.methods[method], self.model.text.ignores_scalars)
+
+    def save_state(self, method: str) -> list[float] | None:
+        """What a method carries from one image to the next; None for nearly all methods."""
+        return self.running[method].save()
+
+    def restore_state(self, method: str, saved: Sequence[float] | None) -> None:
+        """Put a method back to where it was when :meth:`save_state` gave ``saved``."""
+        self.running[method].restore(saved, self.model.hardware.device)
+
+    @torch.inference_mode(False)
+    def _bind(self, settings: Settings) -> PromptedModel:
+        return PromptedModel(
+            self.model,
+            self.classes,
+            settings.template,
+            settings.checkpoint,
+            random_seed=self.seed if settings.random_prompt else None,
+            descriptions=sentences_by_class(self.classes, settings.descriptions),
+        )
 
     def _check(self, name: str) -> None:
         settings, model = self.methods[name], self.model
@@ -95,6 +124,24 @@ class Panel:
         for option, limit in limits.items():
             if settings.injection != "none" and getattr(settings, option) > limit:
                 raise InputError(f"{option} can be at most {limit} on {model.name}.")
+
+    def _predict_views(self, given: Any, only: Collection[str] | None) -> dict[str, Prediction]:
+        size = self.model.size
+        expected = f"Views must be [N, 3, {size}, {size}] with N from 1 to {MAX_VIEWS}"
+        try:
+            if _is_list_of_views(given):
+                given = torch.stack(
+                    [view[0] if view.ndim == 4 and len(view) == 1 else view for view in given]
+                )
+            views = torch.as_tensor(given).detach()
+        except (RuntimeError, TypeError, ValueError) as error:
+            raise InputError(f"{expected}, or a list of them: {first_line(error)}") from error
+        if views.shape[1:] != (3, size, size) or not 0 < len(views) <= MAX_VIEWS:
+            raise InputError(f"{expected}; got {list(views.shape)}.")
+        if not views.is_floating_point() or not views.isfinite().all():
+            raise InputError("Views must be finite, normalised floating-point numbers.")
+        name = hashlib.sha256(views.float().cpu().contiguous().numpy().data).hexdigest()
+        return self._predict(views, name, only)
 
     def _predict(
         self, source: Image.Image | Tensor, digest: str, only: Collection[str] | None
@@ -119,7 +166,7 @@ class Panel:
             if not logits.isfinite().all():
                 raise FloatingPointError(f"{name} gave logits that are not finite.")
             self.running[name] = running
-            return Prediction(self.classes, logits, outcome)
+            return Prediction(self.classes, logits, outcome, source, views)
 
         with torch.inference_mode(False), torch.enable_grad():
             for name in names:
@@ -128,8 +175,9 @@ class Panel:
         return {name: predictions[name] for name in self.methods if name in predictions}
 
     def _views(self, name: str) -> int:
+        """How many views a method needs."""
         settings = self.methods[name]
-        plain_is_enough = settings.prediction in ("plain", "rescaled") and not settings.tunes
+        plain_is_enough = prediction_of(settings) in ONE_VIEW_PREDICTIONS and not settings.tunes
         return 1 if plain_is_enough and not self.conditioned(name) else settings.views
 
 
@@ -138,7 +186,8 @@ class Classifier:
 
     Args:
         model: From :func:`load_model`.
-        classes: The class names; underscores read as spaces.
+        classes: The class names, in which underscores read as spaces; or a dictionary,
+            ``{name: [description, ...]}``, ``{index: name}`` or ``{name: index}``.
         method: A name in ``METHODS``.
         seed: With the image's pixels, decides every random draw.
         cache: A :class:`FeatureCache`, to keep encoded views on disk.
@@ -160,7 +209,7 @@ class Classifier:
         self.classes = self.panel.classes
 
     def __call__(self, image: ImageLike) -> Prediction:
-        """Classify a path, a PIL image or an array."""
+        """Classify a path, a PIL image, an array, a tensor [3, H, W], or a list of views."""
         return self.panel(image)[self.method]
 
     def predict_views(self, views: Tensor) -> Prediction:

@@ -18,13 +18,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name the terminal cannot show.
     resumes = options.command in ("run", "record", "data")
-    advice = " What was stored is safe; the same command goes on from there." * resumes
+    advice = " What was stored is safe; the same command goes on from there." if resumes else ""
     try:
         from uctpt_core import commands  # Only now, so that --help answers at once.
 
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
-            return getattr(commands, options.command)(options) or 0
+            name = "import_" if options.command == "import" else options.command
+            return getattr(commands, name)(options) or 0
     except InputError as error:
         _say(str(error))
         return 2
@@ -56,10 +57,12 @@ def parser() -> argparse.ArgumentParser:
     sub = command("predict", "classify images", _model, _classifying, _json)
     sub.add_argument("images", nargs="+", type=Path, metavar="IMAGE_OR_FOLDER")
     sub.add_argument("--method", default="uc-tpt", help="default: %(default)s")
+    sub.add_argument("--top", type=_count, metavar="K", help="also print the K likeliest classes")
+    sub.add_argument("--min-confidence", type=_share, metavar="P", help="below this, give no label")
 
     sub = command("run", "run methods over a dataset; resumes", _model, _classifying, _data_root)
     sub.add_argument(
-        "dataset", help="a name from `uctpt data list`, or a folder, CSV or split file"
+        "dataset", help="a name from `uctpt data list`, or a folder, CSV or split file; or A,B"
     )
     sub.add_argument("--out", type=Path, required=True, metavar="DIR", help="the run's folder")
     sub.add_argument("--methods", metavar="A,B", help="default: the seven of the paper's Table 1")
@@ -67,12 +70,32 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument(
         "--keep", default="", metavar="A,B", help="also store signs,geometry,prompt,views"
     )
+    sub.add_argument("--seeds", metavar="0,1,2", help="one run for each, all on the same images")
+    sub.add_argument("--subset-seed", type=int, metavar="S", help="decides the images of --limit")
+    sub.add_argument("--split", help="test (default), val or train, where the data has them")
+    sub.add_argument(
+        "--sweep", action="append", default=[], metavar="KEY=A,B", help="a row for each value"
+    )
+    _bins(sub)
     sub.add_argument("--no-cache", action="store_true", help="do not use the feature cache")
 
     sub = command("report", "print the metrics of a run or a folder of runs", _json, _csv)
     sub.add_argument("folder", type=Path, metavar="DIR")
     sub.add_argument("--baseline", metavar="METHOD", help="for paired differences (zero-shot)")
     sub.add_argument("--oracle", action="store_true", help="add the temperature oracle to --json")
+    sub.add_argument("--latex", action="store_true", help="print methods by datasets as LaTeX")
+    sub.add_argument("--markdown", action="store_true", help="print that table as Markdown")
+    sub.add_argument("--metrics", default="accuracy,ece", help="in that table (%(default)s)")
+    sub.add_argument("--plots", type=Path, metavar="FOLDER", help="write figures as PDF and PNG")
+    _bins(sub)
+
+    sub = command(
+        "import", "add another script's logits to a run, or start one", _data_root, _classes
+    )
+    sub.add_argument("file", type=Path, help=".npz or .pt with logits, labels and perhaps paths")
+    sub.add_argument("--out", type=Path, required=True, metavar="DIR", help="the run's folder")
+    sub.add_argument("--method", help="the name of the new rows; default: the file's")
+    sub.add_argument("--dataset", help="a name or a path; default: the run's own")
 
     sub = command("record", "run the book's experiments; resumes", _hardware, _data_root)
     sub.add_argument("experiments", nargs="*", metavar="EXPERIMENT", help="default: all")
@@ -89,6 +112,7 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("--images", type=_count, default=3, metavar="N", help="of each run (3)")
     sub.add_argument("--seed", type=int, default=0, help="decides the sample")
     sub.add_argument("--device", help="default: the kind that made the records")
+    sub.add_argument("--dataset", metavar="PATH", help="where your own images are now")
 
     sub = command("bench", "time the tuned path beside a plain baseline", _hardware, _json)
     sub.add_argument("--model", default="ViT-B-16:random", help="default: %(default)s")
@@ -96,7 +120,9 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("--views", type=_count, default=64, metavar="N", help="default: 64")
     sub.add_argument("--images", type=_count, default=2, metavar="N", help="timed in each case (2)")
     sub.add_argument(
-        "--cases", metavar="A,B", help="default: baseline,tpt,cached-tpt,uc-tpt,o-tpt,six"
+        "--cases",
+        metavar="A,B",
+        help="default: baseline,tpt,cached-tpt,uc-tpt,o-tpt,six,operations",
     )
     sub.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="a method option"
@@ -125,13 +151,24 @@ def _hardware(sub: argparse.ArgumentParser) -> None:
     sub.add_argument("--precision", help="float32, float16 or bfloat16; default: by device")
 
 
-def _classifying(sub: argparse.ArgumentParser) -> None:
+def _classes(sub: argparse.ArgumentParser) -> None:
     names = sub.add_mutually_exclusive_group()
     names.add_argument("--classes", metavar="A,B", help="class names")
-    names.add_argument("--classes-file", type=Path, metavar="FILE", help="one name to a line")
+    names.add_argument(
+        "--classes-file", type=Path, metavar="FILE", help="one name to a line, or JSON"
+    )
+    sub.add_argument("--encoding", help="of your text files, such as gbk or cp1251")
+
+
+def _classifying(sub: argparse.ArgumentParser) -> None:
+    _classes(sub)
     sub.add_argument("--views", type=int, metavar="N", help="default: 64")
     sub.add_argument("--seed", type=int, default=0, help="default: 0")
-    sub.add_argument("--template", help='default: "a photo of a {}."')
+    sub.add_argument(
+        "--template",
+        action="append",
+        help='default: "a photo of a {}."; repeat it for several, or name openai-7 or openai-80',
+    )
     sub.add_argument(
         "--checkpoint", metavar="FILE", help="start from a CoOp, CoCoOp or MaPLe prompt"
     )
@@ -151,6 +188,16 @@ def _json(sub: argparse.ArgumentParser) -> None:
 
 def _csv(sub: argparse.ArgumentParser) -> None:
     sub.add_argument("--csv", type=Path, metavar="FILE", help="also write the predictions here")
+
+
+def _bins(sub: argparse.ArgumentParser) -> None:
+    sub.add_argument("--bins", type=_count, default=20, metavar="N", help="of the ECE (20)")
+
+
+def _share(text: str) -> float:
+    if not 0 <= float(text) <= 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a probability from 0 to 1")
+    return float(text)
 
 
 def _count(text: str) -> int:

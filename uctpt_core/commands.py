@@ -3,12 +3,13 @@
 Modules that import torch are imported where they are needed, after the input is checked.
 """
 
-import csv
 import json
 import os
 import sys
 from argparse import Namespace
-from functools import cache as memoised
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,77 +19,151 @@ from tqdm import tqdm
 import uctpt_core as uctpt
 from uctpt_core.data.cache import FeatureCache
 from uctpt_core.data.catalogue import DATASETS
-from uctpt_core.data.dataset import check_classes
+from uctpt_core.data.dataset import Dataset, check_classes
 from uctpt_core.data.images import find_images
 from uctpt_core.data.loading import load_dataset, root_folder
-from uctpt_core.data.textfiles import read_class_list
 from uctpt_core.errors import InputError
-from uctpt_core.evaluation.records import find_runs
-from uctpt_core.method.presets import PAPER_METHODS, preset
+from uctpt_core.evaluation.manifest import MANIFEST, stored_precision
+from uctpt_core.evaluation.records import Run, find_runs
+from uctpt_core.files import check_folder, check_output
+from uctpt_core.flags import classes_of, comma_list, files_named, options_of, seeds_of, sweep_of
+from uctpt_core.method.presets import PAPER_METHODS
+from uctpt_core.report.comparison import compare
 from uctpt_core.report.export import prediction_rows, write_csv
-from uctpt_core.report.tables import report_text, summarise
+from uctpt_core.report.tables import inputs_of, report_text, summarise
+
+NAMES_SHOWN = 5
 
 
 def predict(given: Namespace) -> int:
     """Classify each image. The status is 1 if any could not be read."""
-    options, names = _options(given, [given.method]), _classes(given)
-    if names is None:
+    options, classes = options_of(given, [given.method]), classes_of(given)
+    if classes is None:
         raise InputError("Name the classes with --classes cat,dog or --classes-file FILE.")
-    classes = check_classes(names)
+    names = check_classes(classes)
     paths = [image for path in given.images for image in _images(path)]
+    if given.csv:
+        check_output(given.csv, chain(paths, files_named(given)))
     model = uctpt.load_model(given.model, given.device, given.precision)
     classify = uctpt.Classifier(model, classes, given.method, seed=given.seed, **options)
     from uctpt_core.evaluation.runner import read_ahead
 
-    print(f"{given.method}, model {model.label}, {len(classes)} classes", file=sys.stderr)
+    print(f"{given.method}, model {model.label}, {_first_names(names)}", file=sys.stderr)
     rows, bar = [], tqdm(paths, unit="image", disable=len(paths) < 2, leave=False)
     for path, image in zip(bar, read_ahead(paths), strict=True):
         if error := image.exception():
             bar.write(f"Skipped. {error}", file=sys.stderr)
             continue
         result = classify(image.result())
-        name = os.fsencode(path).decode(errors="backslashreplace")
-        row = {"path": name, "label": result.label, "confidence": round(result.confidence, 6)}
-        rows.append(row | {"method": given.method, "model": model.label})
-        plain = f"{name}\t{result.label}\t{result.confidence:.3f}"
-        bar.write(json.dumps(rows[-1]) if given.json else plain)
+        abstains = result.confidence < (given.min_confidence or 0)
+        row: dict[str, Any] = {
+            "path": os.fsencode(path).decode(errors="backslashreplace"),
+            "label": None if abstains else result.label,
+            "confidence": round(result.confidence, 6),
+            "method": given.method,
+            "model": model.label,
+            "seed": given.seed,
+        }
+        top = [(name, round(p, 6)) for name, p in result.top(given.top)] if given.top else []
+        if given.json:
+            listed = {"top": [{"label": name, "probability": p} for name, p in top]}
+            bar.write(json.dumps(row | listed if top else row))
+        else:
+            shown = [("(unsure)", result.confidence)] if abstains else []
+            shown += top or ([] if abstains else result.top(1))
+            bar.write("\t".join([row["path"], *(f"{name}\t{p:.3f}" for name, p in shown)]))
+        for rank, (name, p) in enumerate(top, start=1):
+            row |= {f"label_{rank}": name, f"probability_{rank}": p}
+        rows.append(row)
     if given.csv and rows:
         write_csv(given.csv, rows)
     return int(len(rows) < len(paths))
 
 
 def run(given: Namespace) -> None:
-    """Run the methods, then print the report."""
-    methods = PAPER_METHODS if given.methods is None else _list(given.methods)
+    """Run the methods on each dataset with each seed, then print the report."""
+    methods = PAPER_METHODS if given.methods is None else comma_list(given.methods)
     if not methods:
         raise InputError("--methods needs at least one method.")
-    options = _options(given, methods)
-    dataset = load_dataset(given.dataset, given.data_root, _classes(given))
-    model = uctpt.load_model(given.model, given.device, given.precision)
-    flags = {"limit": given.limit, "seed": given.seed, "keep": _list(given.keep)}
-    stored = uctpt.run(
-        model, dataset, given.out, methods, cache=not given.no_cache, **flags, **options
-    )
+    options = options_of(given, methods)
+    sweep, planned = sweep_of(given, methods, options), _planned_runs(given)
+    check_folder(given.out)
+    if given.csv:
+        datasets = [dataset for dataset, _ in planned.values()]
+        check_output(given.csv, chain(files_named(given), _files_of(datasets, given.data_root)))
+        if given.csv.name == MANIFEST or given.csv.suffix == ".parquet":
+            raise InputError(f"Writing {given.csv} could replace a run's own files.")
+    # With several seeds, the images stay the same, so that the spread is the method's own.
+    subset_seed = 0 if given.seeds and given.subset_seed is None else given.subset_seed
+    load, runs = lru_cache(maxsize=1)(uctpt.load_model), []
+    for folder, (dataset, seed) in planned.items():
+        print(f"{dataset.name}: {_first_names(dataset.classes)}", file=sys.stderr)
+        stored = uctpt.run(
+            load(given.model, given.device, given.precision or stored_precision(folder)),
+            dataset,
+            folder,
+            methods,
+            limit=given.limit,
+            seed=seed,
+            subset_seed=subset_seed,
+            sweep=sweep,
+            keep=comma_list(given.keep),
+            cache=not given.no_cache,
+            **options,
+        )
+        runs.append(stored)
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:  # The others may not have finished.
         print(f"Share done. When all are: uctpt report {given.out} [--csv FILE]", file=sys.stderr)
         return
-    print(report_text(stored))
-    if stored.records(columns=[]).empty:
-        raise InputError(f"None of the images in {given.dataset} could be read.")
+    print(_report_text(runs, None, given.bins, ("accuracy", "ece")))
+    for stored in runs:
+        if stored.records(columns=[]).empty:
+            raise InputError(
+                f"None of the images in {stored.manifest['dataset']['name']} could be read."
+            )
     if given.csv:
-        write_csv(given.csv, prediction_rows(stored))
+        write_csv(given.csv, chain.from_iterable(map(prediction_rows, runs)))
 
 
 def report(given: Namespace) -> None:
-    """Print every run's metrics."""
-    runs = find_runs(given.folder)
-    if given.json:
-        tables = [summarise(stored, given.baseline, given.oracle) for stored in runs]
-        print(pd.concat(tables).to_json(orient="records", indent=1))
-    else:
-        print("\n\n\n".join(report_text(stored, given.baseline) for stored in runs))
+    """Print every run's metrics, and one table over all of them."""
+    if given.json + given.latex + given.markdown > 1:
+        raise InputError("Choose one of --json, --latex and --markdown.")
+    runs, metrics = find_runs(given.folder), comma_list(given.metrics)
     if given.csv:
-        write_csv(given.csv, (row for stored in runs for row in prediction_rows(stored)))
+        check_output(given.csv, inputs_of(runs))
+    if given.plots:
+        check_folder(given.plots)
+    if given.json:
+        tables = [
+            summarise(one, given.baseline, given.oracle, bins=given.bins, progress=True)
+            for one in runs
+        ]
+        print(pd.concat(tables).to_json(orient="records", indent=1))
+    elif given.latex or given.markdown:
+        table = compare(runs, metrics, given.bins)
+        print(table.latex() if given.latex else table.markdown())
+    else:
+        print(_report_text(runs, given.baseline, given.bins, metrics))
+    if given.csv:
+        write_csv(given.csv, chain.from_iterable(map(prediction_rows, runs)))
+    if given.plots:
+        written = uctpt.save_plots(runs, given.plots, given.bins)
+        print(f"Wrote {len(written)} figures in {given.plots}.", file=sys.stderr)
+
+
+def import_(given: Namespace) -> None:
+    """Add a file of logits to a run, then print the report."""
+    check_folder(given.out)
+    stored = uctpt.import_logits(
+        given.file,
+        given.out,
+        given.method,
+        dataset=given.dataset,
+        data_root=given.data_root,
+        classes=classes_of(given),
+    )
+    print(report_text(stored, progress=True))
 
 
 def record(given: Namespace) -> int:
@@ -96,8 +171,13 @@ def record(given: Namespace) -> int:
     from uctpt_core.study.recording import Recorder
 
     recorder = Recorder(
-        *(given.profile, given.out, given.data_root, given.checkpoints),
-        *(given.limit, given.device, given.precision),
+        profile=given.profile,
+        out=given.out,
+        data_root=given.data_root,
+        checkpoints=given.checkpoints,
+        limit=given.limit,
+        device=given.device,
+        precision=given.precision,
     )
     left_out = [] if given.list else recorder.record(given.experiments)
     print(recorder.status(given.experiments).to_string(index=False))
@@ -108,13 +188,18 @@ def record(given: Namespace) -> int:
 
 def verify(given: Namespace) -> int:
     """The status is 1 if any run's sample differs from its records."""
+    from uctpt_core.evaluation.verify import repeatable_methods
     from uctpt_core.evaluation.verify import verify as verify_run
 
-    load, failed = memoised(uctpt.load_model), False
+    load, failed = lru_cache(maxsize=2)(uctpt.load_model), False
     for stored in find_runs(given.folder):
+        if not repeatable_methods(stored):
+            raise InputError(f"{stored.folder} has only imported rows and users' own functions.")
         device = given.device or stored.manifest["environments"][0]["device"]
         model = load(stored.manifest["model"]["name"], device, stored.manifest["precision"])
-        verdict = verify_run(stored, model, given.data_root, given.images, given.seed)
+        verdict = verify_run(
+            stored, model, given.data_root, given.images, given.seed, given.dataset
+        )
         print(f"{stored.folder}: {verdict}", flush=True)
         failed |= not verdict.passed
     return int(failed)
@@ -125,11 +210,13 @@ def bench(given: Namespace) -> None:
     from uctpt_core.bench.suite import benchmark, describe
     from uctpt_core.bench.workload import Workload
 
-    options = _options(given, ["uc-tpt"])
+    if any(".py" in pair for pair in given.set):
+        raise InputError("The benchmark takes built-in options only.")
+    options = options_of(given, ["uc-tpt"])
     work = Workload(
         given.model, given.classes, given.images, given.device, given.precision, options
     )
-    result = benchmark(work, _list(given.cases or ""))
+    result = benchmark(work, comma_list(given.cases or ""))
     print(json.dumps(result, indent=1) if given.json else describe(result))
 
 
@@ -170,34 +257,47 @@ def cache(given: Namespace) -> None:
     print(f"{info['folder']}: {info['entries']:,} entries, {info['bytes'] / 1e6:,.1f} MB")
 
 
-def _list(text: str) -> list[str]:
-    return [part.strip() for part in text.split(",") if part.strip()]
+def _planned_runs(given: Namespace) -> dict[Path, tuple[Dataset, int]]:
+    """The folder of each run, with its dataset and seed. A single run lies in --out itself."""
+    names = (
+        [given.dataset] if Path(given.dataset).expanduser().exists() else comma_list(given.dataset)
+    )
+    classes, seeds, planned = classes_of(given), seeds_of(given), {}
+    for name in names or [given.dataset or ","]:
+        dataset = load_dataset(name, given.data_root, classes, given.split, given.encoding)
+        if len(names) == 1 and given.seeds is None:
+            return {given.out: (dataset, given.seed)}
+        for seed in seeds:
+            split = "" if dataset.split in ("test", "all") else f"_{dataset.split}"
+            folder = given.out / f"{dataset.name}{split}_seed{seed}"
+            if folder in planned:
+                raise InputError(f"Two of the datasets are called {dataset.name}; run them apart.")
+            planned[folder] = dataset, seed
+    return planned
 
 
-def _classes(given: Namespace) -> list[str] | None:
-    if given.classes_file:
-        return read_class_list(given.classes_file)
-    if given.classes is None:
-        return None
-    return next(csv.reader([given.classes.replace("\n", " ")], skipinitialspace=True), [])
+def _files_of(datasets: Iterable[Dataset], data_root: Path | None) -> Iterator[Path]:
+    """The images, and the files that list them."""
+    for dataset in datasets:
+        if dataset.source:
+            yield Path(dataset.source)
+        else:  # A named dataset's lists lie near its images.
+            for place in (dataset.folder, dataset.folder.parent, root_folder(data_root)):
+                yield from chain(place.glob("*.json"), place.glob("*.txt"), place.glob("*splits/*"))
+        yield from (dataset.folder / item.path for item in dataset.items)
 
 
-def _options(given: Namespace, methods: Any) -> dict[str, Any]:
-    """The method options among the flags, checked before any model is loaded."""
-    flags = {name: getattr(given, name, None) for name in ("views", "template", "checkpoint")}
-    options = {name: value for name, value in flags.items() if value is not None}
-    for pair in given.set:
-        key, equals, value = pair.partition("=")
-        if not equals:
-            raise InputError(f"--set takes KEY=VALUE; got {pair!r}.")
-        key = key.strip().replace("-", "_")
-        if key in ("device", "precision"):
-            setattr(given, key, value)
-        else:
-            options[key] = value
-    for method in methods:
-        preset(method, **options)
-    return options
+def _report_text(runs: list[Run], baseline: str | None, bins: int, metrics: Sequence[str]) -> str:
+    blocks = [report_text(stored, baseline, bins, progress=True) for stored in runs]
+    if len(runs) > 1 and any((one.records(columns=["label"]).label >= 0).any() for one in runs):
+        blocks.append(f"All {len(runs)} runs:\n{compare(runs, metrics, bins)}")
+    return "\n\n\n".join(blocks)
+
+
+def _first_names(classes: Sequence[str]) -> str:
+    """So that a misread class list shows before the work starts."""
+    names = ", ".join(map(repr, classes[:NAMES_SHOWN]))
+    return f"{len(classes)} classes: {names}{', ...' if len(classes) > NAMES_SHOWN else ''}"
 
 
 def _images(path: Path) -> list[Path]:

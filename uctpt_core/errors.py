@@ -25,3 +25,9 @@ def first_line(error: BaseException) -> str:
     """Another library's error, short enough to quote."""
     lines = str(error).strip().splitlines()
     return lines[0][:200] if lines else type(error).__name__
+
+
+def check_pixel_count(width: int, height: int) -> None:
+    """Refuse an image with no pixels, or with more than memory should be asked to hold."""
+    if not 0 < width * height <= MAX_PIXELS:
+        raise InputError(f"{width} x {height} pixels is outside the limit of 1 to {MAX_PIXELS:,}.")

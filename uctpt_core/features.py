@@ -10,7 +10,7 @@ from torch import Tensor
 from uctpt_core.data.cache import FeatureCache
 from uctpt_core.data.images import image_digest
 from uctpt_core.data.views import ViewSettings, view_batches
-from uctpt_core.method.point import Sample
+from uctpt_core.engine.point import Sample
 from uctpt_core.models.model import Model
 from uctpt_core.models.prompted import PromptedModel
 

@@ -1,10 +1,14 @@
 """What a classifier returns for one image."""
 
 from dataclasses import dataclass
+from typing import Any
 
+from PIL import Image
 from torch import Tensor
 
-from uctpt_core.method.adapt import Outcome, Step
+from uctpt_core.data.views import ViewSettings, make_views
+from uctpt_core.engine.adapt import Outcome, Step
+from uctpt_core.errors import InputError
 
 
 @dataclass(frozen=True, repr=False)
@@ -16,6 +20,8 @@ class Prediction:
     """[C], on the CPU."""
     outcome: Outcome
     """The loop's own tensors, on the model's device."""
+    _source: Image.Image | Tensor | None = None  # The image or its views, for plot().
+    _view_settings: ViewSettings | None = None
 
     @property
     def probabilities(self) -> Tensor:
@@ -53,9 +59,50 @@ class Prediction:
         return float(self.logits_before.softmax(-1).max())
 
     @property
+    def image_features(self) -> Tensor:
+        """The views' unit features [N, d], on the CPU."""
+        assert self.outcome.image is not None
+        return self.outcome.image.to("cpu", copy=True)
+
+    @property
+    def view_logits(self) -> Tensor:
+        """Every view's logits [N, C] after the step, on the CPU."""
+        assert self.outcome.view_logits_after is not None
+        return self.outcome.view_logits_after.to("cpu", copy=True)
+
+    @property
+    def view_logits_before(self) -> Tensor:
+        """Every view's logits [N, C] before the step, on the CPU."""
+        return self.outcome.view_logits.to("cpu", copy=True)
+
+    @property
     def steps(self) -> list[Step]:
         """Each step's uncertainties and gates, loss terms and gradient."""
         return self.outcome.steps
+
+    def top(self, k: int = 5) -> list[tuple[str, float]]:
+        """The ``k`` likeliest classes with their probabilities, from the likeliest down."""
+        if k < 1:
+            raise InputError(f"top takes a count of at least 1; got {k}.")
+        probabilities = self.probabilities.tolist()
+        order = self.logits.argsort(descending=True, stable=True)[:k].tolist()
+        return [(self.classes[index], probabilities[index]) for index in order]
+
+    def views(self) -> Tensor:
+        """The views as pictures, [N, H, W, 3] from 0 to 1."""
+        source, settings = self._source, self._view_settings
+        assert source is not None and settings is not None
+        views = source.cpu() if isinstance(source, Tensor) else make_views(source, settings)
+        views = views.float().permute(0, 2, 3, 1)
+        return (views * views.new_tensor(settings.std) + views.new_tensor(settings.mean)).clamp(
+            0, 1
+        )
+
+    def plot(self) -> Any:
+        """A matplotlib figure: the most and least trusted views, and what the step changed."""
+        from uctpt_core.picture import step_figure  # matplotlib is slow to import.
+
+        return step_figure(self)
 
     def __repr__(self) -> str:
         return f"Prediction({self.label!r}, confidence={self.confidence:.2f})"

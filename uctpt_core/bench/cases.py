@@ -14,7 +14,7 @@ from open_clip import CLIP, IMAGENET_CLASSNAMES
 from PIL import Image
 
 from uctpt_core.bench.baseline import Baseline
-from uctpt_core.bench.meters import Paced, Timed, operations, peak_memory, seconds
+from uctpt_core.bench.meters import Launches, Paced, Timed, operations, peak_memory, seconds
 from uctpt_core.bench.workload import SIX, Workload
 from uctpt_core.classifier import Panel, settings_for
 from uctpt_core.data.cache import FeatureCache
@@ -23,8 +23,8 @@ from uctpt_core.data.views import ViewSettings, view_batches
 from uctpt_core.errors import InputError
 from uctpt_core.evaluation.runner import run
 from uctpt_core.features import encode_image, view_settings
-from uctpt_core.models.hardware import choose_hardware
-from uctpt_core.models.loading import create_clip, load_model
+from uctpt_core.models.hardware import GB, choose_hardware, chunk_sizes
+from uctpt_core.models.loading import create_network, load_model
 from uctpt_core.seeds import stream
 
 BASELINE_WIDTHS = 17  # Floats that autograd keeps for a token in a block, over the width.
@@ -84,21 +84,44 @@ def whole_run(work: Workload, scratch: Path) -> dict[str, Any]:
     return {"seconds": total / work.images, **peak_memory(model.hardware.device)}
 
 
+def launches(work: Workload) -> dict[str, Any]:
+    """UC-TPT's tensor operations for one image, with the chunks that an 80 GB card would take."""
+    model = load_model(work.model, work.device, work.precision)
+    hardware = model.hardware
+    if hardware.device.type == "cpu":
+        hardware.view_chunk, hardware.token_chunk, graph_bytes = chunk_sizes(80 * GB, on_gpu=True)
+        hardware.graph_bytes = min(graph_bytes, psutil.virtual_memory().available // 3)
+    settings = {"uc-tpt": settings_for(model, "uc-tpt", **work.options)}
+    panel = Panel(model, class_names(work.classes), settings)
+    panel.predict_views(torch.zeros(1, 3, model.size, model.size))  # Prepares the class list.
+    with Launches() as counter:
+        panel(picture(0))
+    return {"operations": counter.counts.total()}
+
+
 def baseline(work: Workload, methods: tuple[str, ...]) -> dict[str, Any]:
     """The plain recipe, once for each method; or how many classes would fit, if these do not."""
     hardware = choose_hardware(work.device, work.precision)
-    network, tokenizer = (None, None) if work.model == "small" else create_clip(work.model)
-    if network is None or type(network) is not CLIP:
-        raise InputError(f"The baseline needs a CLIP text tower; leave it out for {work.model}.")
-    device, blocks = hardware.device, network.transformer.resblocks
+    network: Any = None
+    if work.model != "small":
+        network, tokenizer = create_network(work.model)
+    if type(network) is CLIP:
+        sentence_floats = network.positional_embedding.numel() * len(network.transformer.resblocks)
+        size = max(torch.as_tensor(network.visual.image_size).flatten().tolist())
+    elif hasattr(network, "text_model"):
+        text = network.config.text_config
+        sentence_floats = text.max_position_embeddings * text.hidden_size * text.num_hidden_layers
+        size = network.config.vision_config.image_size
+    else:
+        raise InputError(f"The baseline needs a CLIP or a SigLIP; leave it out for {work.model}.")
+    device = hardware.device
     on_gpu = device.type == "cuda"
     free = torch.cuda.mem_get_info(device)[0] if on_gpu else psutil.virtual_memory().available
-    class_bytes = 4 * BASELINE_WIDTHS * network.positional_embedding.numel() * len(blocks)
+    class_bytes = 4 * BASELINE_WIDTHS * sentence_floats
     if work.classes > (fitting := int(0.7 * free / class_bytes)):
         return {"fitting_classes": fitting}
     plain = Baseline(network.to(device), tokenizer, class_names(work.classes))
     plain.image = tower = Timed(plain.image)  # type: ignore[method-assign, assignment]
-    size = max(torch.as_tensor(network.visual.image_size).flatten().tolist())
     views = ViewSettings(int(work.options.get("views", 64)), size=size)
     make = Timed(lambda: torch.cat(list(view_batches(picture(0), views, device))))
 
@@ -115,19 +138,31 @@ def baseline(work: Workload, methods: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _split(splits: list[tuple[float, float, float]]) -> dict[str, float]:
-    """Medians over the images. The text tower's share includes the losses and the step."""
-    columns = zip(*[(*split, split[0] - split[1] - split[2]) for split in splits], strict=True)
-    names = ("seconds", "views_seconds", "image_seconds", "text_seconds")
-    return dict(zip(names, map(median, columns), strict=True))
+    """Medians over the images, from each one's seconds in all, for views and in the image tower.
+
+    What remains is put down to the text tower, so its share includes the losses and the step.
+    """
+    return {
+        "seconds": median(total for total, _, _ in splits),
+        "views_seconds": median(views for _, views, _ in splits),
+        "image_seconds": median(image for _, _, image in splits),
+        "text_seconds": median(total - views - image for total, views, image in splits),
+    }
 
 
 def measure(work: Workload, case: str, scratch: Path) -> dict[str, Any]:
     """The figures of one case, and the hardware behind them."""
+    hardware = choose_hardware(work.device, work.precision)
+    if hardware.device.type == "cuda":  # The timers wait for the current device.
+        torch.cuda.set_device(hardware.device)
     if case.startswith("baseline"):
         result = baseline(work, SIX if case == "baseline-six" else ("tpt",))
+    elif case == "operations":
+        result = launches(work)
+    elif case == "run":
+        result = whole_run(work, scratch)
     else:
-        result = whole_run(work, scratch) if case == "run" else tuned(work, case, scratch)
-    hardware = choose_hardware(work.device, work.precision)
+        result = tuned(work, case, scratch)
     return result | {"hardware": hardware.describe(), "precision": hardware.precision}
 
 

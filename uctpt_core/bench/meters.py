@@ -1,6 +1,7 @@
 """Measuring time, memory, arithmetic and the machine's matrix-multiply rate."""
 
 import time
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 import psutil
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
 from uctpt_core.models.hardware import Hardware
@@ -56,6 +58,21 @@ def operations(work: Callable[[], Any]) -> int:
     return counter.get_total_flops()
 
 
+class Launches(TorchDispatchMode):
+    """Counts tensor operations by name, leaving out views. On a GPU each costs a launch."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.counts: Counter[str] = Counter()
+
+    def __torch_dispatch__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if not function.is_view and function is not torch.ops.aten._unsafe_view.default:
+            self.counts[str(function)] += 1
+        return function(*args, **kwargs or {})
+
+
 class Paced:
     """An image tower whose every call is followed by plain matrix products.
 
@@ -85,5 +102,5 @@ class Paced:
 
 def _now() -> float:
     if torch.cuda.is_initialized():
-        torch.cuda.synchronize()
+        torch.cuda.synchronize()  # On the current device, which each case first makes its own.
     return time.perf_counter()

@@ -17,9 +17,14 @@ from uctpt_core.errors import InputError, unknown
 
 Result = dict[str, Any]
 COLUMNS = {
-    **{"seconds": "s/image", "views_seconds": "views", "image_seconds": "image tower"},
-    **{"text_seconds": "text tower", "peak_gb": "peak GB", "gpu_gb": "GPU GB"},
-    **{"image_share": "image tower / matmul rate", "speed_up": "speed-up"},
+    "seconds": "s/image",
+    "views_seconds": "views",
+    "image_seconds": "image tower",
+    "text_seconds": "text tower",
+    "peak_gb": "peak GB",
+    "gpu_gb": "GPU GB",
+    "image_share": "image tower / matmul rate",
+    "speed_up": "speed-up",
 }
 
 
@@ -80,14 +85,19 @@ def describe(rows: list[Result]) -> str:
     """What ``uctpt bench`` prints."""
     first, frame = rows[0], pd.DataFrame(rows).set_index("case")
     weights = " (random weights)" if first["model"].endswith(":random") else ""
-    table = frame[[column for column in COLUMNS if column in frame]].rename(columns=COLUMNS)
+    timed = frame.drop(index="operations", errors="ignore")
+    table = timed[[column for column in COLUMNS if column in frame]].rename(columns=COLUMNS)
     views = first["options"].get("views", 64)
     lines = [
         f"{first['model']}{weights}, {first['classes']} classes, {views} views of generated "
         f"images, {first['precision']} on {first['hardware']}",
-        table.to_string(float_format="{:.2f}".format, na_rep="", index_names=False),
-        *(f"{row['case']}: {row['extrapolated']}" for row in rows if row["extrapolated"]),
     ]
+    if not table.empty:
+        lines.append(table.to_string(float_format="{:.2f}".format, na_rep="", index_names=False))
+    lines += [f"{row['case']}: {row['extrapolated']}" for row in rows if row["extrapolated"]]
+    if "operations" in frame:
+        count = frame.operations.max()
+        lines.append(f"UC-TPT's tensor operations an image, at a large card's chunks: {count:,.0f}")
     if "matmul_gflops" in frame:
         lines.append(f"Measured matrix-multiply rate: {frame.matmul_gflops.median():.0f} GFLOP/s")
     return "\n".join(lines)

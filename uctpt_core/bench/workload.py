@@ -6,8 +6,9 @@ from typing import Any
 from uctpt_core.method.presets import METHODS, PAPER_METHODS
 
 SIX = PAPER_METHODS[1:]
-DEFAULT_CASES = ("baseline", "tpt", "cached-tpt", "uc-tpt", "o-tpt", "six")
-CASES = ("baseline", "baseline-six", "run", "six", *METHODS, *(f"cached-{m}" for m in METHODS))
+DEFAULT_CASES = ("baseline", "tpt", "cached-tpt", "uc-tpt", "o-tpt", "six", "operations")
+CASES = ("baseline", "baseline-six", "run", "six", "operations", *METHODS)
+CASES += tuple(f"cached-{method}" for method in METHODS)
 
 
 @dataclass(frozen=True)

@@ -73,8 +73,15 @@ def translate_y(images: Tensor, levels: Tensor) -> Tensor:
 
 
 OPERATIONS: tuple[Callable[[Tensor, Tensor], Tensor], ...] = (
-    *(autocontrast, equalize, posterize, rotate, solarize),
-    *(shear_x, shear_y, translate_x, translate_y),
+    autocontrast,
+    equalize,
+    posterize,
+    rotate,
+    solarize,
+    shear_x,
+    shear_y,
+    translate_x,
+    translate_y,
 )
 
 

@@ -3,15 +3,18 @@
 import unicodedata
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from uctpt_core.errors import MAX_CLASSES, InputError
+from uctpt_core.errors import MAX_CLASSES, InputError, unknown
 from uctpt_core.seeds import stream
 
 UNLABELLED = -1
+SPLITS = ("test", "val", "train")
+SPLIT_SPELLINGS = {"testing": "test", "valid": "val", "validation": "val", "training": "train"}
 
 
 class Item(NamedTuple):
@@ -33,6 +36,20 @@ class Dataset:
     augmix: bool = True
     natural_shift: bool = False
     source: str | None = None  # the path of a dataset that is not in the catalogue
+    split: str = "all"  # "test", "val" or "train", where the data is divided
+    descriptions: Mapping[str, Sequence[str]] | None = None  # more sentences for the classes
+    # For a dataset in memory: from an item's path to its image, or to its list of views.
+    fetch: Callable[[str], Any] | None = None
+    encoding: str | None = None  # of the file that lists the images, if it had to be given
+
+    def image(self, path: str) -> Any:
+        """What a classifier takes for the item at ``path``: its file, or the image in memory."""
+        return self.fetch(path) if self.fetch else self.folder / path
+
+
+def split_name(text: str) -> str:
+    """One spelling for a split, such as "val" for "Validation"."""
+    return SPLIT_SPELLINGS.get(text.lower(), text.lower())
 
 
 def balanced_order(items: Sequence[Item], seed: int) -> list[Item]:
@@ -63,6 +80,12 @@ def check_classes(names: Iterable[str]) -> tuple[str, ...]:
     """Cleaned class names, or an error that says what is wrong with them."""
     if isinstance(names, str):
         raise InputError(f"Classes are a list of names, not one string: got {names[:40]!r}.")
+    names = list(_names_in(names) if isinstance(names, Mapping) else names)
+    if nested := [name for name in names if isinstance(name, list | tuple | set | dict)]:
+        raise InputError(
+            f"A class name must be text; got {nested[0]!r}. "
+            "To give a class several sentences, write {name: [sentence, ...]}."
+        )
     classes = tuple(clean_name(str(name)) for name in names)
     if len(classes) < 2:
         raise InputError(f"At least two classes are needed; got {len(classes)}.")
@@ -75,3 +98,55 @@ def check_classes(names: Iterable[str]) -> tuple[str, ...]:
         message = f"Duplicate class names will share their probability: {', '.join(repeated[:5])}."
         warnings.warn(message, stacklevel=3)
     return classes
+
+
+def check_renaming(dataset: str, old: Sequence[Any], new: Sequence[str]) -> None:
+    """New names take the place of the old one by one, so they must keep their order."""
+    if len(new) != len(old):
+        raise InputError(f"{dataset} has {len(old)} classes, but {len(new)} names were given.")
+    keys = [match_key(str(name)) for name in old]
+    for name, key in zip(new, keys, strict=True):
+        if match_key(name) != key and match_key(name) in keys:
+            raise InputError(
+                f"Names for {dataset} must follow its own order; {name!r} is out of place."
+            )
+
+
+def descriptions_in(classes: Any) -> dict[str, list[str]]:
+    """The sentences in a class list of the form ``{name: [sentence, ...]}``; otherwise none."""
+    if isinstance(classes, Mapping) and all(isinstance(v, list | tuple) for v in classes.values()):
+        return {name: list(sentences) for name, sentences in classes.items()}
+    return {}
+
+
+def sentences_by_class(
+    classes: Sequence[str], descriptions: Iterable[tuple[str, Sequence[str]]]
+) -> list[list[str]]:
+    """Each class's descriptions, in the order of ``classes``. A class may have none."""
+    found: dict[str, list[str]] = {match_key(name): [] for name in classes}
+    for name, sentences in descriptions:
+        if match_key(name) not in found:
+            raise unknown("class among the descriptions:", name, classes)
+        if not all(sentence.strip() for sentence in sentences):
+            raise InputError(f"One of the descriptions of {name!r} is empty.")
+        found[match_key(name)] += sentences
+    return [found[match_key(name)] for name in classes]
+
+
+def _names_in(classes: Mapping[Any, Any]) -> list[Any]:
+    """The names in ``{name: [sentence, ...]}``, ``{index: name}`` or ``{name: index}``."""
+    if descriptions_in(classes) or not classes:
+        return list(classes)
+    if all(isinstance(value, Integral) for value in classes.values()):
+        by_index = {int(index): name for name, index in classes.items()}
+    elif all(str(key).isdecimal() for key in classes):
+        by_index = {int(index): name for index, name in classes.items()}
+    else:
+        key, value = next(iter(classes.items()))
+        raise InputError(
+            f"Is {key!r} the class name, or {value!r}? A dictionary of classes must be "
+            "{name: [sentence, ...]}, {index: name} or {name: index}."
+        )
+    if sorted(by_index) != list(range(len(classes))):
+        raise InputError(f"The class indices must be 0 to {len(classes) - 1}, each once.")
+    return [by_index[index] for index in sorted(by_index)]

@@ -57,12 +57,28 @@ def download(name: str, data_root: PathLike | None = None, endpoint: str | None 
     return home
 
 
-def _fetch(source: Source, staging: Path, api: HfApi) -> list[Path]:
-    where: dict[str, Any] = {"repo_type": source.kind, "revision": source.revision}
-    listing = api.list_repo_tree(source.repo, recursive=True, **where)
+def download_size(name: str, endpoint: str | None = None) -> int | None:
+    """How many bytes fetching ``name`` takes; None if it has no source, or that is not reached."""
+    source = DATASETS[canonical(name)].source
+    try:
+        return sum(file.size for file in _files_of(source, HfApi(endpoint))) if source else None
+    except Exception:  # The download itself will name the cause.
+        return None
+
+
+def _files_of(source: Source, api: HfApi) -> list[RepoFile]:
+    listing = api.list_repo_tree(
+        source.repo, recursive=True, repo_type=source.kind, revision=source.revision
+    )
     wanted = [f for f in listing if isinstance(f, RepoFile) and fnmatch(f.path, source.pattern)]
     if not wanted:
         raise InputError(f"{source.repo} has no {source.pattern}.")
+    return wanted
+
+
+def _fetch(source: Source, staging: Path, api: HfApi) -> list[Path]:
+    where: dict[str, Any] = {"repo_type": source.kind, "revision": source.revision}
+    wanted = _files_of(source, api)
     size = sum(file.size for file in wanted)
     print(f"Downloading {size / 1e6:,.1f} MB from {source.repo}.", file=sys.stderr, flush=True)
     return [
@@ -98,8 +114,10 @@ def _install(files: list[Path], unpacked: Path, entry: Entry, home: Path) -> Non
         unpack(file, unpacked, entry)
     # Archives differ in how many folders they wrap around the dataset.
     marker = entry.images if entry.layout != "split" else entry.index
+    inside_home = f"{entry.home}/"
+    others = [p.removeprefix(inside_home) for p in entry.elsewhere if p.startswith(inside_home)]
     for folder in (unpacked, *sorted(unpacked.glob("*/")), *sorted(unpacked.glob("*/*/"))):
-        if (folder / marker).exists():
+        if any((folder / name).exists() for name in (marker, *others)):
             folder.replace(home)
             return
     raise InputError(f"The download holds no {marker}.")

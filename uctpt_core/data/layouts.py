@@ -17,11 +17,11 @@ COMPOUND = re.compile(
 )
 
 
-def split_file(path: Path) -> Listing:
+def split_file(path: Path, split: str = "test", encoding: str | None = None) -> Listing:
     """CoOp's JSON: ``{"test": [[path, label, class name], ...]}``. Labels come from the file."""
-    splits = read_json(path)
-    if not isinstance(splits, dict) or not isinstance(splits.get("test"), list):
-        raise InputError(f'{path} has no "test" list of [path, label, class name] rows.')
+    splits = read_json(path, encoding)
+    if not isinstance(splits, dict) or not isinstance(splits.get(split), list):
+        raise InputError(f'{path} has no "{split}" list of [path, label, class name] rows.')
     names: dict[int, str] = {}
     for part in ("test", "val", "train"):  # A class may have no test image.
         rows = splits.get(part) or []
@@ -30,7 +30,7 @@ def split_file(path: Path) -> Listing:
                 raise InputError(f"{path}: {row!r} is not [path, label, class name].")
             if names.setdefault(row[1], row[2]) != row[2]:
                 raise InputError(f"{path}: label {row[1]} is {names[row[1]]!r} and {row[2]!r}.")
-    items = [Item(file.replace("\\", "/"), label) for file, label, _ in splits["test"]]
+    items = [Item(file.replace("\\", "/"), label) for file, label, _ in splits[split]]
     return _in_label_order(names, path), items
 
 
@@ -71,11 +71,16 @@ def images_by_folder(folder: Path) -> dict[str, list[str]]:
     return dict(groups)
 
 
-def class_folders(folder: Path, last_fifth: bool = False) -> Listing:
-    """One folder a class. RemoteCLIP tests on the ``last_fifth`` of each, by file name."""
+def class_folders(folder: Path, last_fifth: bool = False, split: str = "test") -> Listing:
+    """One folder a class.
+
+    RemoteCLIP tests on the ``last_fifth`` of each, by file name, and trains on the rest.
+    """
     groups = {name: paths for name, paths in images_by_folder(folder).items() if name}
     if last_fifth:
-        groups = {name: paths[len(paths) * 4 // 5 :] for name, paths in groups.items()}
+        for name, paths in groups.items():
+            cut = len(paths) * 4 // 5
+            groups[name] = {"train": paths[:cut], "val": [], "test": paths[cut:]}[split]
     return _listing(groups)
 
 

@@ -1,31 +1,57 @@
 """The user's own images: a folder, a CSV of paths and labels, or a split file."""
 
+import re
 import unicodedata
 import warnings
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 
-from uctpt_core.data.dataset import UNLABELLED, Dataset, Item, check_classes, match_key
-from uctpt_core.data.layouts import images_by_folder, split_file
+from uctpt_core.data.dataset import (
+    SPLITS,
+    UNLABELLED,
+    Dataset,
+    Item,
+    check_classes,
+    match_key,
+    split_name,
+)
+from uctpt_core.data.images import is_clutter
+from uctpt_core.data.layouts import imagenet_classes, images_by_folder, split_file
 from uctpt_core.data.textfiles import read_labels
 from uctpt_core.errors import InputError, unknown
 
 Labelled = tuple[str, str, str]  # where it was read, the image's path, and its label or ""
+NO_LABEL = {"-1", "nan", "na", "n/a", "#n/a", "<na>", "null"}  # as programs write a missing one
+SYNSET = re.compile(r"n\d{8}")
+# "001.Albatross" and "n02085620-Chihuahua"; but "2012 Acura" is a name as it stands.
+NUMBER_BEFORE_NAME = re.compile(r"(\d+\.|\d{1,3}[_-]|n\d{8}[_ -]) ?(?=[^\W\d])")
 
 
-def own_dataset(path: Path, images: Path | None, classes: Sequence[str] | None) -> Dataset:
+def own_dataset(
+    path: Path,
+    images: Path | None,
+    classes: Sequence[str] | None,
+    split: str | None = None,
+    encoding: str | None = None,
+) -> Dataset:
     """Read ``path``. A file's image paths start from ``images``, or else from its own folder."""
+    is_split_file = path.suffix.lower() == ".json" and path.is_file()
     if path.is_dir():
-        rows = _folder_rows(path, classes)
-    elif path.suffix.lower() == ".json":
-        names, listed = split_file(path)
+        folder, split = _folder_of_split(path, split, classes or ())
+        rows = _folder_rows(folder, classes)
+    elif is_split_file:
+        split = split or "test"
+        names, listed = split_file(path, split, encoding)
         rows = [(str(path), item.path, names[item.label]) for item in listed]
     else:
-        rows = [(f"{path}, line {line}", file, label) for line, file, label in read_labels(path)]
+        rows = _csv_rows(path, classes or (), split, encoding)
     if not rows:
-        raise InputError(f"No images in {path}.")
-    folder = path if path.is_dir() else _image_folder(path, images, [row[1] for row in rows])
-    if path.suffix.lower() == ".json" and path.is_file() and classes is None:
+        raise InputError(f"No images in {path}" + (f" for the split {split}." if split else "."))
+    if not path.is_dir():
+        folder = _image_folder(path, images, [row[1] for row in rows])
+    if is_split_file and classes is None:
         checked, labels = check_classes(names), [item.label for item in listed]
     else:
         checked = check_classes(_classes_of(rows, path) if classes is None else classes)
@@ -35,24 +61,100 @@ def own_dataset(path: Path, images: Path | None, classes: Sequence[str] | None) 
         if items.setdefault(_as_on_disk(folder, file), label) != label:
             raise InputError(f"{where}: {file} is listed twice, with different labels.")
     name = path.resolve().name if path.is_dir() else path.stem
-    return Dataset(name, folder, checked, tuple(Item(*item) for item in items.items()))
+    listing = tuple(Item(*item) for item in items.items())
+    return Dataset(name, folder, checked, listing, split=split or "all")
+
+
+def _folder_of_split(
+    folder: Path, split: str | None, classes: Sequence[str]
+) -> tuple[Path, str | None]:
+    """Subfolders called train, val and test are splits. One "train" among others is a class."""
+    inside = [path for path in folder.iterdir() if path.is_dir() and not is_clutter(path.name)]
+    parts = {split_name(path.name): path for path in inside if split_name(path.name) in SPLITS}
+    are_classes = parts.keys() <= {split_name(name) for name in classes}
+    if not are_classes and (len(parts) > 1 or len(parts) == len(inside)):
+        if (split or "test") not in parts:
+            raise InputError(
+                f"{folder} has no {split or 'test'} folder. Choose --split {' or '.join(parts)}."
+            )
+        return parts[split or "test"], split or "test"
+    if split and split != split_name(folder.resolve().name):
+        raise InputError(f"{folder} has no {split} folder, so it cannot be split.")
+    return folder, split
 
 
 def _folder_rows(folder: Path, classes: Sequence[str] | None) -> list[Labelled]:
     groups = images_by_folder(folder)
-    named = {match_key(name) for name in groups if name}
-    # Subfolders of which none is in the class list are albums, not labels.
-    labelled = classes is None or named & {match_key(name) for name in classes}
-    if labelled and named and "" in groups:
-        loose = len(groups[""])
-        warnings.warn(
-            f"{loose} images in {folder} are in no class folder: unlabelled.", stacklevel=1
-        )
+    labels = _folder_labels(folder, [name for name in groups if name], classes)
+    if labels and "" in groups:
+        message = f"{len(groups[''])} images in {folder} are in no class folder: unlabelled."
+        warnings.warn(message, stacklevel=1)
     return [
-        (str(folder), file, name if labelled else "")
+        (str(folder), file, labels.get(name, ""))
         for name, files in groups.items()
         for file in files
     ]
+
+
+def _folder_labels(folder: Path, names: list[str], classes: Sequence[str] | None) -> dict[str, str]:
+    """The label that each subfolder stands for; nothing if they are mere albums."""
+    keys = {match_key(name) for name in classes or ()}
+    if not names or any(match_key(name) in keys for name in names):
+        return {name: name for name in names}
+    if all(name.isdecimal() for name in names):
+        if classes is None:
+            message = f"The numbers of the folders in {folder} serve as class names. See --classes."
+            warnings.warn(message, stacklevel=1)
+            return {name: name for name in names}
+        if min(map(int, names)) < len(classes):  # Otherwise they are years, or the like.
+            return {name: str(int(name)) for name in names}
+    labels = _spelled_out(folder, names)
+    if classes is None or any(match_key(label) in keys for label in labels.values()):
+        return labels
+    for name, label in labels.items():
+        if SYNSET.fullmatch(name) or get_close_matches(match_key(label), keys, n=1, cutoff=0.75):
+            raise InputError(f"{folder / name}: {unknown('label', label, classes)}")
+    message = f"No folder in {folder} is named like a class, so its images are unlabelled."
+    warnings.warn(message, stacklevel=1)
+    return {}
+
+
+def _spelled_out(folder: Path, names: list[str]) -> dict[str, str]:
+    """Class names for folders that are named by ImageNet's synsets, or numbered before a name."""
+    if all(SYNSET.fullmatch(name) for name in names):
+        known = dict(zip(*imagenet_classes("imagenet"), strict=True))
+        if strange := [name for name in names if name not in known]:
+            raise InputError(f"{folder / strange[0]} is not one of ImageNet's synsets; rename it.")
+        # Two synsets share the name "missile", and two "sunglasses". They stay two classes.
+        counts = Counter(known[name] for name in names)
+        return {
+            name: known[name] if counts[known[name]] == 1 else f"{known[name]} ({name})"
+            for name in names
+        }
+    numbers = [NUMBER_BEFORE_NAME.match(name) for name in names]
+    bare = {
+        name: name[number.end() :] for name, number in zip(names, numbers, strict=True) if number
+    }
+    return bare if len(set(bare.values())) == len(names) else {name: name for name in names}
+
+
+def _csv_rows(
+    path: Path, classes: Collection[str], split: str | None, encoding: str | None
+) -> list[Labelled]:
+    keys, rows, missing = {match_key(name) for name in classes}, [], []
+    for line, file, label in read_labels(path, encoding, split):
+        if match_key(label) not in keys:
+            label = re.sub(r"^(-?\d+)[.,]0+$", r"\1", label)  # pandas writes 3 as 3.0 beside a gap.
+            if label.lower() in NO_LABEL:
+                missing.append(label)
+                label = ""
+        rows.append((f"{path}, line {line}", file, label))
+    if "-1" in missing and {label for _, _, label in rows} == {"", "1"}:
+        raise InputError(f"{path} has the labels -1 and 1, but -1 means no label. Use 0 and 1.")
+    if missing:
+        message = f"{path}: {len(missing)} images with a label such as {missing[0]} are unlabelled."
+        warnings.warn(message, stacklevel=1)
+    return rows
 
 
 def _classes_of(rows: list[Labelled], path: Path) -> list[str]:
@@ -64,7 +166,7 @@ def _classes_of(rows: list[Labelled], path: Path) -> list[str]:
         raise InputError(
             f"{path} has no labels. Name the classes with --classes or --classes-file."
         )
-    if not path.is_dir() and all(key.isdecimal() for key in spellings):
+    if not path.is_dir() and all(re.fullmatch(r"-?[\d.,]+", key) for key in spellings):
         raise InputError(
             f"{path} has numbers for labels. Name them with --classes or --classes-file."
         )
@@ -74,7 +176,7 @@ def _classes_of(rows: list[Labelled], path: Path) -> list[str]:
 def _indices(rows: list[Labelled], classes: Sequence[str]) -> list[int]:
     """Each label's place in ``classes``: by name, or as an index if none is a name."""
     places = {match_key(name): index for index, name in reversed(list(enumerate(classes)))}
-    if not any(match_key(label) in places for _, _, label in rows):
+    if not any(match_key(label) in places for _, _, label in rows if label):
         places = {str(index): index for index in range(len(classes))}
     places[""] = UNLABELLED
     for where, _, label in rows:

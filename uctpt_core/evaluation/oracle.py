@@ -1,29 +1,45 @@
 """The temperature oracle: a reference line that uses labels, which no method may."""
 
-import numpy as np
+import math
 
-from uctpt_core.evaluation.metrics import Scores, log_softmax
+import numpy as np
+from scipy.optimize import brentq
+
+from uctpt_core.evaluation.metrics import Scores, blocks
 from uctpt_core.seeds import stream
 
 FOLDS = 5
 
 
 def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
-    """The T in [1/50, 50] with the lowest NLL of logits / T, by bisection on its slope."""
-    true, low, high = logits[np.arange(len(labels)), labels].mean(), 1 / 50, 50.0
-    for _ in range(24):
-        middle = (low * high) ** 0.5
-        expected = (np.exp(log_softmax(logits / middle)) * logits).sum(-1).mean()
-        low, high = (middle, high) if expected > true else (low, middle)
-    return (low * high) ** 0.5
+    """The T in [1/50, 50] with the lowest NLL of logits / T: where that NLL's slope is zero."""
+    below_top = logits - logits.max(-1, keepdims=True)
+    true = below_top[np.arange(len(labels)), labels].sum(dtype=np.float64)
+
+    def slope(log_temperature: float) -> float:
+        """The summed logit that the probabilities expect, less that of the true classes."""
+        expected = 0.0
+        for rows in blocks(logits):
+            # The floor keeps float32 from the slow numbers next to zero.
+            odds = np.exp(np.maximum(below_top[rows] / math.exp(log_temperature), -60))
+            each = np.einsum("nc,nc->n", odds, below_top[rows]) / odds.sum(-1)
+            expected += each.sum(dtype=np.float64)
+        return expected - true
+
+    low, high = -math.log(50), math.log(50)
+    if slope(high) >= 0:
+        return math.exp(high)
+    if true == 0 or slope(low) <= 0:
+        return math.exp(low)
+    return math.exp(brentq(slope, low, high, xtol=1e-5))
 
 
 def temperature_oracle(scores: Scores) -> Scores:
     """Each fold's logits divided by the temperature fitted on the other folds."""
     fold = stream("folds").permutation(len(scores)) % FOLDS
-    scaled = scores.logits.astype(np.float64)
+    temperatures = np.ones(len(scores), np.result_type(scores.logits, np.float32))
     for held in np.unique(fold):
         rest = fold != held
         if rest.any():
-            scaled[~rest] /= fit_temperature(scores.logits[rest], scores.labels[rest])
-    return Scores(scaled, scores.labels)
+            temperatures[~rest] = fit_temperature(scores.logits[rest], scores.labels[rest])
+    return Scores(scores.logits / temperatures[:, None], scores.labels, scores.bins, scores.paths)

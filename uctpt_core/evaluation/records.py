@@ -1,6 +1,9 @@
 """The record format, and reading it. A run is a folder with ``run.json`` and ``records/``."""
 
+import hashlib
+import json
 import os
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,14 +11,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as compute
 import pyarrow.parquet as parquet
 
-from uctpt_core.data.textfiles import read_json
 from uctpt_core.errors import InputError, first_line, unknown
-from uctpt_core.evaluation.metrics import Scores
+from uctpt_core.evaluation.manifest import FORMAT as FORMAT
+from uctpt_core.evaluation.manifest import MANIFEST, read_manifest, split_of
+from uctpt_core.evaluation.metrics import BINS, Scores
 
-FORMAT = 1
-MANIFEST = "run.json"
+STATE = "running_range"  # The column that holds what a method carries on to the next image.
+STAMP = b"uctpt"  # The key, in a Parquet file's metadata, of the run that it was written for.
+BATCH_VALUES = 2_000_000  # How many logits are decoded at once.
 _NUMBER, _VECTOR = pa.float32(), pa.list_(pa.float32())
 # One row for each image and method. A column that does not apply is null.
 SCHEMA = pa.schema(
@@ -26,13 +32,26 @@ SCHEMA = pa.schema(
         "file_bytes": pa.int64(),
         "logits": _VECTOR,
         "prediction_before": pa.int32(),
-        **dict.fromkeys(("confidence_before", "mean_gate", "gradient_norm"), _NUMBER),
-        **dict.fromkeys(("u_mean", "u_std", "u_norm_mean", "u_norm_std"), _NUMBER),
-        **dict.fromkeys(("align_std", "variance_std", "jacobian_std"), _NUMBER),
-        "running_range": _VECTOR,
+        "confidence_before": _NUMBER,
+        "mean_gate": _NUMBER,
+        "gradient_norm": _NUMBER,
+        "u_mean": _NUMBER,
+        "u_std": _NUMBER,
+        "u_norm_mean": _NUMBER,
+        "u_norm_std": _NUMBER,
+        "align_std": _NUMBER,
+        "variance_std": _NUMBER,
+        "jacobian_std": _NUMBER,
+        STATE: _VECTOR,
         "signs": pa.binary(),
-        **dict.fromkeys(("similarity_mean", "similarity_std", "drift"), _NUMBER),
-        **dict.fromkeys(("prompt", "align", "variance", "jacobian", "gate"), _VECTOR),
+        "similarity_mean": _NUMBER,
+        "similarity_std": _NUMBER,
+        "drift": _NUMBER,
+        "prompt": _VECTOR,
+        "align": _VECTOR,
+        "variance": _VECTOR,
+        "jacobian": _VECTOR,
+        "gate": _VECTOR,
     }
 )
 
@@ -42,13 +61,15 @@ def part_files(folder: Path) -> list[Path]:
     return sorted((folder / "records").glob("[!.]*.parquet"))
 
 
-def read_manifest(folder: Path) -> dict[str, Any]:
-    """A run's settings, if this version can read its format."""
-    manifest = read_json(folder / MANIFEST)
-    version = manifest.get("format") if isinstance(manifest, dict) else None
-    if version != FORMAT:
-        raise InputError(f"{folder} has record format {version}; this version reads {FORMAT}.")
-    return manifest
+def stamp(manifest: dict[str, Any]) -> dict[str, str]:
+    """For each method, a digest of all that decides its rows. Every Parquet file carries these."""
+    dataset, model = manifest["dataset"], manifest["model"]["fingerprint"]
+    run = [dataset["name"], dataset["classes"], split_of(manifest), model]
+    run += [manifest["precision"], manifest["seed"], manifest.get("preprocessing")]
+    return {
+        method: hashlib.sha256(json.dumps([run, entry], sort_keys=True).encode()).hexdigest()[:16]
+        for method, entry in manifest["methods"].items()
+    }
 
 
 @dataclass(frozen=True)
@@ -68,45 +89,108 @@ class Run:
         """The class names, in the order of the logits."""
         return self.manifest["dataset"]["classes"]
 
-    def records(self, method: str | None = None, columns: list[str] | None = None) -> pd.DataFrame:
-        """The rows of one method or of all, sorted by method and path."""
-        if method is not None and method not in self.methods:
-            raise unknown("method", method, self.methods)
+    @property
+    def split(self) -> str:
+        """``test``, ``val`` or ``train``; or ``all`` for data that is not divided."""
+        return split_of(self.manifest)
+
+    def records(
+        self,
+        method: str | None = None,
+        columns: list[str] | None = None,
+        paths: Collection[str] | None = None,
+    ) -> pd.DataFrame:
+        """The rows of one method or of all, on ``paths`` or on all, sorted by method and path."""
         columns = ["method", "path", *columns] if columns is not None else SCHEMA.names
-        filters = [("method", "=", method)] if method else None
-        tables = [SCHEMA.empty_table().select(columns)]
-        for file in part_files(self.folder):
-            try:
-                tables.append(
-                    parquet.read_table(
-                        file,
-                        columns=columns,
-                        filters=filters,
-                        schema=SCHEMA,
-                        page_checksum_verification=True,
-                    )
-                )
-            except (OSError, pa.ArrowException) as error:
-                if not file.exists():  # A running process has just merged the files.
-                    return self.records(method, columns[2:])
-                raise InputError(
-                    f"{file} is damaged ({first_line(error)}). "
-                    "Delete it and repeat the run to compute its rows again."
-                ) from error
-        frame = pa.concat_tables(tables).to_pandas().drop_duplicates(["method", "path"])
+        batches = self._batches([method] if method else None, columns, paths)
+        frame = pa.concat_tables([SCHEMA.empty_table().select(columns), *batches]).to_pandas()
+        frame = frame.drop_duplicates(["method", "path"])
         return frame.sort_values(["method", "path"], ignore_index=True)
 
     def scores(self, method: str, paths: Any = None) -> Scores:
         """A method's logits and labels on the labelled images, or on those among ``paths``."""
-        rows = self.records(method, ["label", "logits"])
-        rows = rows[(rows.label >= 0) & (paths is None or rows.path.isin(paths))]
-        logits = np.array(rows.logits.tolist(), np.float32).reshape(-1, len(self.classes))
-        return Scores(logits, rows.label.to_numpy())
+        return self.scores_of_each([method], paths)[method]
+
+    def scores_of_each(
+        self, methods: Sequence[str], paths: Any = None, bins: int = BINS
+    ) -> dict[str, Scores]:
+        """:meth:`scores` of several methods, in one pass over the files and with no spare copy."""
+        index = self.records(columns=["label"], paths=paths).query("label >= 0")
+        rows = {method: index[index.method == method] for method in methods}
+        places = {method: pd.Index(own.path) for method, own in rows.items()}
+        logits = {m: np.empty((len(own), len(self.classes)), np.float32) for m, own in rows.items()}
+        for batch in self._batches(methods, ["method", "path", "logits"], paths):
+            values = compute.list_flatten(batch["logits"]).to_numpy().reshape(len(batch), -1)
+            names, files = batch["method"].to_numpy(), batch["path"].to_numpy()
+            for method in set(names):
+                own = np.flatnonzero(names == method)
+                place = places[method].get_indexer(files[own])  # -1 for an unlabelled image
+                logits[method][place[place >= 0]] = values[own[place >= 0]]
+        return {
+            method: Scores(logits[method], own.label.to_numpy(), bins, own.path.to_numpy())
+            for method, own in rows.items()
+        }
 
     def label(self, method: str) -> str:
         """How tables name a method."""
         entry = self.manifest["methods"][method]
+        if "imported" in entry:
+            return f"{method} (imported)"
         return f"{method} (random mapper)" if entry["random_mapper"] else method
+
+    def _batches(
+        self, methods: Sequence[str] | None, columns: list[str], paths: Collection[str] | None
+    ) -> Iterator[pa.Table]:
+        """The wanted rows, a few at a time. A row may occur twice."""
+        for method in methods or ():
+            if method not in self.methods:
+                raise unknown("method", method, self.methods)
+        wanted = compute.field("method").isin(pa.array(methods or self.methods, pa.string()))
+        if paths is not None:
+            wanted &= compute.field("path").isin(pa.array(list(paths), pa.string()))
+        files = part_files(self.folder)
+        stored = Run(self.folder, read_manifest(self.folder))  # It may have gained methods since.
+        for file in files:
+            try:
+                for batch in stored._read_part(file, columns):
+                    if len(chosen := batch.filter(wanted)):
+                        yield chosen
+            except (OSError, pa.ArrowException) as error:
+                if not file.exists():  # A running process has just merged the files.
+                    yield from self._batches(methods, columns, paths)
+                    return
+                raise InputError(
+                    f"{file} is damaged ({first_line(error)}). "
+                    "Delete it and repeat the run to compute its rows again."
+                ) from error
+
+    def _read_part(self, file: Path, columns: list[str]) -> Iterator[pa.Table]:
+        """One file's rows, if the file belongs to this run."""
+
+        def refuse(reason: str) -> InputError:
+            return InputError(f"{file} does not belong to this run: {reason}. Move it away.")
+
+        classes = len(self.classes)
+        with parquet.ParquetFile(file, page_checksum_verification=True) as part:
+            if missing := set(SCHEMA.names) - set(part.schema_arrow.names):
+                raise refuse(f"it has no column {min(missing)!r}")
+            written_for = json.loads((part.schema_arrow.metadata or {}).get(STAMP, "null"))
+            if written_for is None and self.manifest.get("stamped"):
+                raise refuse("it was written by another program or release")
+            if written_for and not written_for.items() <= stamp(self.manifest).items():
+                raise refuse("it was written for other data, weights, seed or settings")
+            schema = SCHEMA.empty_table().select(columns).schema
+            for batch in part.iter_batches(max(1, BATCH_VALUES // classes), columns=columns):
+                table = pa.Table.from_batches([batch]).cast(schema)
+                if strange := set(table["method"].unique().to_pylist()) - set(self.methods):
+                    raise refuse(f"it has the method {strange.pop()!r}")
+                if "logits" in columns and _lengths(table["logits"]) - {classes}:
+                    raise refuse(f"its logits are not for {classes} classes")
+                yield table
+
+
+def _lengths(lists: pa.ChunkedArray) -> set[int | None]:
+    return set(compute.list_value_length(lists).unique().to_pylist())
 
 
 def load_run(folder: str | os.PathLike[str]) -> Run:
@@ -122,3 +206,14 @@ def find_runs(folder: str | os.PathLike[str]) -> list[Run]:
     if not runs:
         raise InputError(f"No run in {folder}: found no {MANIFEST}.")
     return runs
+
+
+def runs_in(given: Any) -> list[Run]:
+    """The runs in a run, a folder, or a list of either."""
+    if isinstance(given, Run):
+        return [given]
+    if isinstance(given, str | os.PathLike):
+        return find_runs(given)
+    if not isinstance(given, Iterable) or not (parts := list(given)):
+        raise InputError(f"Expected a run, a folder of runs, or a list of them; got {given!r}.")
+    return [run for part in parts for run in runs_in(part)]

@@ -5,41 +5,47 @@ import json
 import os
 import sys
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import torch
-from PIL import Image
 from tqdm import tqdm
 
 from uctpt_core import __version__
-from uctpt_core.classifier import Panel, settings_for
+from uctpt_core.classifier import Panel, read_source, settings_for
 from uctpt_core.data.cache import FeatureCache
 from uctpt_core.data.dataset import Dataset, Item, balanced_order
-from uctpt_core.data.images import read_image
+from uctpt_core.data.loading import PathLike, load_dataset
 from uctpt_core.errors import InputError, unknown
 from uctpt_core.evaluation.diagnostics import EXTRAS, record_values
-from uctpt_core.evaluation.records import FORMAT, Run, load_run
+from uctpt_core.evaluation.manifest import FORMAT, MANIFEST, check_same_settings, describe_dataset
+from uctpt_core.evaluation.records import STATE, Run, load_run
+from uctpt_core.evaluation.variants import Methods, variants_of
+from uctpt_core.evaluation.verify import check_still_recomputes
 from uctpt_core.evaluation.writer import Writer
 from uctpt_core.method.presets import PAPER_METHODS
 from uctpt_core.models.model import Model
 
 LIBRARIES = ("torch", "torchvision", "open_clip_torch", "timm", "transformers", "numpy", "pillow")
-Methods = Sequence[str] | Mapping[str, Mapping[str, Any]]
 
 
 def run(
     model: Model,
-    dataset: Dataset,
+    dataset: Any,
     out: str | os.PathLike[str],
     methods: Methods = PAPER_METHODS,
     *,
     limit: int | None = None,
     seed: int = 0,
     subset_seed: int | None = None,
+    only: Collection[str] | None = None,
+    sweep: Mapping[str, Iterable[Any]] | None = None,
+    data_root: PathLike | None = None,
+    classes: Any = None,
+    split: str | None = None,
     keep: Collection[str] = (),
     cache: FeatureCache | bool = True,
     progress: bool = True,
@@ -50,13 +56,16 @@ def run(
     Under ``torchrun``, each process takes its share of the images.
 
     Args:
-        model: From :func:`load_model`.
-        dataset: From :func:`load_dataset`.
+        model: From :func:`load_model` or :func:`wrap_model`.
+        dataset: From :func:`load_dataset`, or anything that it takes.
         out: The run's folder.
         methods: Names, or ``{label: {"method": name, **options}}`` for variants.
         limit: Use a seeded, class-balanced subset of this many images.
         seed: Decides the subset and, with each image's pixels, its random draws.
         subset_seed: Decides the subset instead, to compare seeds on the same images.
+        only: Use only the images with these paths.
+        sweep: ``{option: values}``. Each method gets a row for every combination.
+        data_root: For :func:`load_dataset`, as are ``classes`` and ``split``.
         keep: Also store any of ``signs``, ``geometry``, ``prompt`` and ``views``.
         cache: A :class:`FeatureCache`; or whether to use the default one.
         progress: Show a bar on standard error.
@@ -66,21 +75,33 @@ def run(
         raise InputError(f"The limit must be at least 1; got {limit}.")
     if extra := set(keep) - set(EXTRAS):
         raise unknown("value to keep", extra.pop(), EXTRAS)
-    protocol = {"augmix": dataset.augmix, "natural_shift": dataset.natural_shift, **options}
+    if both := set(sweep or ()) & set(options):
+        raise InputError(f"{both.pop()} is both set and swept.")
+    if not isinstance(dataset, Dataset):
+        dataset = load_dataset(dataset, data_root, classes, split)
+    elif data_root or classes or split:
+        raise InputError("This dataset is loaded; data_root, classes and split go to load_dataset.")
+
+    protocol = {"augmix": dataset.augmix, "natural_shift": dataset.natural_shift}
+    common = protocol | {"descriptions": dataset.descriptions} | options
     settings = {}
-    for label, variant in _variants(methods).items():
-        own = {**protocol, **variant}
-        settings[label] = settings_for(model, own.pop("method", label), **own)
+    for label, variant in variants_of(methods, sweep).items():
+        own = common | variant
+        settings[label] = settings_for(model, own.pop("method"), **own)
     rank, shards = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
-    if shards > 1 and any(each.normalisation == "running" for each in settings.values()):
+    if shards > 1 and any(each.depends_on_order for each in settings.values()):
         raise InputError("Running normalisation depends on the order of images: use one process.")
     store = FeatureCache() if cache is True else cache or None
     panel = Panel(model, dataset.classes, settings, seed, store)
+
     subset_seed = seed if subset_seed is None else subset_seed
-    items = balanced_order(dataset.items, subset_seed)[:limit][rank::shards]
-    if Path(out, "run.json").exists() and load_run(out).manifest["dataset"]["name"] == dataset.name:
-        _check_images(load_run(out), dataset)
-    writer = Writer(Path(out), _manifest(panel, dataset, keep, subset_seed))
+    wanted = set(dict(dataset.items) if only is None else only)
+    ordered = [item for item in balanced_order(dataset.items, subset_seed) if item.path in wanted]
+    items = ordered[:limit][rank::shards]
+    manifest = _manifest(panel, dataset, keep, subset_seed)
+    if Path(out, MANIFEST).exists():
+        _check_resumable(load_run(out), manifest, panel, dataset, items)
+    writer = Writer(Path(out), manifest)
     writer.forget_skipped(writer.skipped - {item.path for item in dataset.items})
     try:
         _classify(panel, dataset, items, writer, keep, progress and rank == 0)
@@ -90,23 +111,17 @@ def run(
     return load_run(out)
 
 
-def read_ahead(paths: Iterable[Path], depth: int = 2) -> Iterator[Future[Image.Image]]:
+def read_ahead(
+    paths: Iterable[Any], depth: int = 2, read: Callable[[Any], Any] = read_source
+) -> Iterator[Future[Any]]:
     """Each image as a future, the next few being decoded while this one is used."""
     with ThreadPoolExecutor(1) as pool:
-        queue: deque[Future[Image.Image]] = deque()
+        queue: deque[Future[Any]] = deque()
         for path in paths:
-            queue.append(pool.submit(read_image, path))
+            queue.append(pool.submit(read, path))
             if len(queue) > depth:
                 yield queue.popleft()
         yield from queue
-
-
-def _variants(methods: Methods) -> Mapping[str, Mapping[str, Any]]:
-    if not methods:
-        raise InputError("Name at least one method.")
-    if isinstance(methods, Mapping):
-        return methods
-    return {name: {} for name in ([methods] if isinstance(methods, str) else methods)}
 
 
 def _classify(
@@ -117,15 +132,14 @@ def _classify(
     keep: Collection[str],
     progress: bool,
 ) -> None:
-    stored = load_run(writer.folder).records(columns=["running_range"])
-    done = dict(
-        zip(zip(stored.method, stored.path, strict=True), stored.running_range, strict=True)
-    )
-    missing = [[name for name in panel.methods if (name, item.path) not in done] for item in items]
-    paths = [
-        dataset.folder / item.path for item, names in zip(items, missing, strict=True) if names
-    ]
-    images, count = read_ahead(paths), len(items)
+    stored = load_run(writer.folder).records(columns=[STATE])
+    state_after = {(method, path): state for method, path, state in stored.itertuples(index=False)}
+    missing = {
+        item.path: [name for name in panel.methods if (name, item.path) not in state_after]
+        for item in items
+    }
+    paths = [path for path, names in missing.items() if names]
+    images = read_ahead(paths, read=lambda path: read_source(dataset.image(path)))
 
     def skip(item: Item, error: Exception) -> None:
         path = item.path.encode(errors="backslashreplace").decode()
@@ -133,21 +147,24 @@ def _classify(
         writer.skip(path, reason)
         tqdm.write(f"Skipped {path}: {reason}", file=sys.stderr)
 
-    with tqdm(None, dataset.name, count, initial=count - len(paths), disable=not progress) as bar:
-        for item, names in zip(items, missing, strict=True):
-            for name, running in panel.running.items():  # Pick up where a stopped run was.
-                if (bounds := done.get((name, item.path))) is not None:
-                    running.bounds = torch.tensor(bounds, device=panel.model.hardware.device)
-            if not names:
+    finished = len(items) - len(paths)
+    with tqdm(None, dataset.name, len(items), initial=finished, disable=not progress) as bar:
+        for item in items:
+            for name in panel.methods:  # Pick up where a stopped run was.
+                if (state := state_after.get((name, item.path))) is not None:
+                    panel.restore_state(name, state)
+            if not missing[item.path]:
                 continue
             try:
                 image = next(images).result()
                 item.path.encode()  # A name in a broken encoding cannot be stored.
             except (InputError, UnicodeEncodeError) as error:
+                if dataset.fetch:  # Items in memory are all of a kind, so none would do.
+                    raise
                 skip(item, error)
             else:
                 try:
-                    writer.add(_rows(panel, image, item, dataset.folder, names, keep))
+                    writer.add(_rows(panel, image, item, dataset, missing[item.path], keep))
                 except FloatingPointError as error:
                     skip(item, error)
             bar.update()
@@ -155,25 +172,31 @@ def _classify(
 
 def _rows(
     panel: Panel,
-    image: Image.Image,
+    image: Any,
     item: Item,
-    folder: Path,
+    dataset: Dataset,
     names: list[str],
     keep: Collection[str],
 ) -> list[dict[str, Any]]:
-    rows, size = [], (folder / item.path).stat().st_size
+    rows, size = [], None if dataset.fetch else (dataset.folder / item.path).stat().st_size
     for name, prediction in panel(image, names).items():
-        bounds = panel.running[name].bounds
         row = {"method": name, "path": item.path, "label": item.label, "file_bytes": size}
-        row["running_range"] = None if bounds is None else bounds.tolist()
+        row[STATE] = panel.save_state(name)
         rows.append(row | record_values(prediction, keep, panel.towers[name].manual))
     return rows
 
 
+def _check_resumable(
+    stored: Run, wanted: dict[str, Any], panel: Panel, dataset: Dataset, items: list[Item]
+) -> None:
+    """Refuse, before anything is written, to mix new rows with rows that are unlike them."""
+    check_same_settings(stored.folder, stored.manifest, wanted)
+    _check_images(stored, dataset)
+    check_still_recomputes(stored, panel, dataset, items)
+
+
 def _check_images(stored: Run, dataset: Dataset) -> None:
     """Refuse to mix rows from two versions of a dataset."""
-    if stored.classes != list(dataset.classes):
-        return  # The writer names that difference, which would explain any here.
     before = stored.manifest["dataset"]["source"]
     if before not in (None, dataset.source) and Path(before).exists():  # If not, it has moved.
         raise InputError(f"{stored.folder} was made from {before}. Use another --out.")
@@ -182,7 +205,7 @@ def _check_images(stored: Run, dataset: Dataset) -> None:
         file = dataset.folder / row.path
         if labels.get(row.path) != row.label:
             change = "has another label" if row.path in labels else "is no longer in the dataset"
-        elif file.is_file() and file.stat().st_size != row.file_bytes:
+        elif row.file_bytes >= 0 and file.is_file() and file.stat().st_size != row.file_bytes:
             change = "has changed"
         else:
             continue
@@ -200,12 +223,7 @@ def _manifest(
     versions |= {name: version(name) for name in LIBRARIES}
     return {
         "format": FORMAT,
-        "dataset": {
-            "name": dataset.name,
-            "source": dataset.source,
-            "size": dataset.full_size or len(dataset.items),
-            "classes": list(panel.classes),
-        },
+        "dataset": describe_dataset(replace(dataset, classes=panel.classes)),
         "model": {key: getattr(model, key) for key in ("name", "label", "fingerprint", "scale")},
         "preprocessing": json.loads(json.dumps(model.preprocessing)),  # Tuples become lists.
         "precision": model.hardware.precision,

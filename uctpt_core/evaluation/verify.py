@@ -1,17 +1,19 @@
-"""Recomputing a sample of a stored run from its images."""
+"""Recomputing stored rows from their images: to verify a run, and before resuming one."""
 
 import warnings
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
 
 from uctpt_core.classifier import Panel
-from uctpt_core.data.dataset import balanced_order
+from uctpt_core.data.dataset import Dataset, Item, balanced_order
 from uctpt_core.data.loading import PathLike, load_dataset
 from uctpt_core.errors import InputError
 from uctpt_core.evaluation.metrics import log_softmax
-from uctpt_core.evaluation.records import Run
+from uctpt_core.evaluation.records import STATE, Run
 from uctpt_core.method.functions import PREFIX
 from uctpt_core.method.settings import make_settings
 from uctpt_core.models.model import Model
@@ -19,6 +21,11 @@ from uctpt_core.seeds import stream
 
 # A sign step is discontinuous: another processor can flip a coordinate whose gradient is near 0.
 USUAL, USUAL_SHARE, WORST = 1e-4, 0.95, 2e-2
+CHECKED_ON_RESUMING = 3  # images
+# Gaps that most of those few images must exceed for a method to count as changed. Half precision,
+# and the rounding of pixels on another kind of device, move results further.
+CHANGED, CHANGED_IF_ROUNDED = 1e-3, 0.2
+Gaps = dict[tuple[str, str], float]  # the largest change in any probability, by (method, path)
 
 
 def same_result(gaps: np.ndarray, precision: str = "float32") -> bool:
@@ -35,7 +42,7 @@ def same_result(gaps: np.ndarray, precision: str = "float32") -> bool:
 class Verdict:
     """The largest change in any probability, for each (method, path) that was recomputed."""
 
-    gaps: dict[tuple[str, str], float]
+    gaps: Gaps
     precision: str
 
     @property
@@ -53,45 +60,126 @@ class Verdict:
 
 
 def verify(
-    run: Run, model: Model, data_root: PathLike | None, images: int = 3, seed: int = 0
+    run: Run,
+    model: Model,
+    data_root: PathLike | None,
+    images: int = 3,
+    seed: int = 0,
+    dataset: Any = None,
 ) -> Verdict:
-    """Recompute every method on a seeded sample of the images, without the feature cache."""
+    """Recompute every method on a seeded sample of the images, without the feature cache.
+
+    ``dataset`` says where the images are now, if they have moved or were in memory.
+    """
     manifest = run.manifest
     if model.fingerprint != manifest["model"]["fingerprint"]:
         raise InputError(f"{model.name} does not have the weights that {run.folder} was made with.")
-    described = manifest["dataset"]
-    dataset = load_dataset(described["source"] or described["name"], data_root, run.classes)
-    # A reader's own function is not in the records, so its method cannot be repeated.
-    own = [n for n, entry in manifest["methods"].items() if f"'{PREFIX}" in str(entry["settings"])]
-    if own:
-        warnings.warn(f"Not verifying {', '.join(own)}: it uses a function.", stacklevel=2)
-    names = [name for name in run.methods if name not in own]
+    dataset = dataset_of(run, data_root, dataset)
+    names = repeatable_methods(run)
+    if others := [name for name in run.methods if name not in names]:
+        message = f"Not verifying {', '.join(others)}: it uses a function, or was imported."
+        warnings.warn(message, stacklevel=2)
     settings = {name: make_settings(manifest["methods"][name]["settings"]) for name in names}
     panel = Panel(model, run.classes, settings, manifest["seed"])
-    index = run.records(columns=["label", "running_range"])
-    index = index[index.method.isin(names)]
-    if index.empty:
+    index = run.records(columns=[])
+    counts = index[index.method.isin(names)].groupby("path").size()
+    if counts.empty:
         raise InputError(f"{run.folder} has no records that can be verified.")
     # Images with every method first, so that no method goes unchecked.
-    counts = index.groupby("path").size()
-    sample = sorted(counts.index, key=lambda path: (-counts[path], stream(seed, path).random()))[
-        :images
+    sample = sorted(counts.index, key=lambda path: (-counts[path], stream(seed, path).random()))
+    return Verdict(recompute(run, panel, dataset, sample[:images], names), manifest["precision"])
+
+
+def repeatable_methods(run: Run) -> list[str]:
+    """A user's function is stored by name only, and is never looked up from a run's files."""
+
+    def has_function(settings: dict[str, Any]) -> bool:
+        parts = [settings.get(key) for key in ("gate", "objective", "prediction")]
+        return any(
+            str(part).startswith(PREFIX) for part in parts + settings.get("regularisers", [])
+        )
+
+    methods = run.manifest["methods"].items()
+    return [
+        n for n, entry in methods if "imported" not in entry and not has_function(entry["settings"])
     ]
-    order = {
-        item.path: at
-        for at, item in enumerate(balanced_order(dataset.items, manifest["subset_seed"]))
-    }
-    labels, stored, gaps = dict(dataset.items), run.records(columns=["label", "logits"]), {}
-    for path in sample:
+
+
+def dataset_of(run: Run, data_root: PathLike | None, given: Any = None) -> Dataset:
+    """The dataset behind a run: the one ``given``, or where it was, or under ``data_root``."""
+    if isinstance(given, Dataset):
+        return given
+    described, split = run.manifest["dataset"], None if run.split == "all" else run.split
+    if given is None and described.get("in_memory"):
+        raise InputError(f"{run.folder} was not made from files; pass its dataset from Python.")
+    if given is None and described["source"] and not Path(described["source"]).exists():
+        was = Path(described["source"])
+        places = [Path(data_root) / was.name, Path(data_root)] if data_root else []
+        given = next((place for place in places if place.exists()), None)
+        if given is None or (was.suffix and given.is_dir() and given.name != was.name):
+            raise InputError(f"{run.folder} was made from {was}, which has gone. Give --dataset.")
+        data_root = None if given.is_dir() else data_root
+    if given is None:
+        given = described["source"] or described["name"]
+    return load_dataset(given, data_root, run.classes, split, described.get("encoding"))
+
+
+def recompute(
+    run: Run, panel: Panel, dataset: Dataset, paths: Sequence[str], names: Collection[str]
+) -> Gaps:
+    """How far the panel's methods ``names`` now lie from their stored rows on ``paths``."""
+    stored, labels, gaps = run.records(None, ["label", "logits"], paths), dict(dataset.items), {}
+    for path in paths:
         rows = stored[(stored.path == path) & stored.method.isin(names)].set_index("method")
-        for name in rows.index:  # Running normalisation starts from the image before.
-            ranged = index[(index.method == name) & index.running_range.notna()]
-            earlier = ranged[ranged.path.map(order) < order.get(path, 0)]
-            last = earlier.running_range[earlier.path.map(order).idxmax()] if len(earlier) else None
-            device = model.hardware.device
-            panel.running[name].bounds = None if last is None else torch.tensor(last, device=device)
-        for name, prediction in panel(dataset.folder / path, list(rows.index)).items():
+        for name in rows.index:
+            if panel.methods[name].depends_on_order:
+                panel.restore_state(name, _state_before(run, dataset, name, path))
+        for name, prediction in panel(dataset.image(path), list(rows.index)).items():
             gap = np.abs(np.exp(log_softmax(rows.logits[name])) - prediction.probabilities.numpy())
             agrees = rows.label[name] == labels.get(path) and np.isfinite(gap).all()
             gaps[name, path] = float(gap.max()) if agrees else 1.0
-    return Verdict(gaps, manifest["precision"])
+    for name in names:
+        panel.restore_state(name, None)
+    return gaps
+
+
+def check_still_recomputes(run: Run, panel: Panel, dataset: Dataset, items: list[Item]) -> None:
+    """Refuse to go on with a run whose rows the present code would not give.
+
+    The least confident images are tried, as a change shows most on them.
+    """
+    names = [name for name in repeatable_methods(run) if name in panel.methods]
+    index = run.records(None, ["confidence_before"], [item.path for item in items])
+    by_path = (
+        index[index.method.isin(names)].groupby("path").confidence_before.agg(["size", "mean"])
+    )
+    paths = by_path.sort_values(["size", "mean"], ascending=[False, True]).index
+    present = [path for path in paths if dataset.fetch or (dataset.folder / path).is_file()]
+    gaps = recompute(run, panel, dataset, present[:CHECKED_ON_RESUMING], names)
+    devices = {one["device"] for one in run.manifest["environments"]}
+    is_exact = run.manifest["precision"] == "float32" and devices == {
+        panel.model.hardware.device.type
+    }
+    changed = []
+    for name in names:
+        own = [gap for (method, _), gap in gaps.items() if method == name] or [0.0]
+        limit = CHANGED if is_exact else CHANGED_IF_ROUNDED
+        if np.median(own) > limit or (is_exact and max(own) > WORST):
+            changed.append(f"{name} (by up to {max(own):.2g} in probability)")
+    if changed:
+        raise InputError(
+            f"The rows stored in {run.folder} no longer recompute for {', '.join(changed)}. "
+            "The method's code or the images have changed. Use another --out; "
+            "`uctpt report` still shows the stored rows."
+        )
+
+
+def _state_before(run: Run, dataset: Dataset, method: str, path: str) -> Any:
+    """What the method carried over from the last stored image before ``path``."""
+    rows = run.records(method, [STATE])
+    states, state = dict(zip(rows.path, rows[STATE], strict=True)), None
+    for item in balanced_order(dataset.items, run.manifest["subset_seed"]):
+        if item.path == path:
+            break
+        state = states.get(item.path, state)
+    return state

@@ -14,9 +14,10 @@ import pyarrow.parquet as parquet
 from filelock import FileLock
 
 from uctpt_core.errors import InputError
-from uctpt_core.evaluation.records import MANIFEST, SCHEMA, part_files, read_manifest
+from uctpt_core.evaluation.manifest import MANIFEST, check_same_settings, read_manifest
+from uctpt_core.evaluation.manifest import differences as differences
+from uctpt_core.evaluation.records import SCHEMA, STAMP, load_run, part_files, stamp
 from uctpt_core.files import atomic_write
-from uctpt_core.method.settings import Settings
 
 FLUSH_SECONDS = 3.0
 GROUP_BYTES = 32 * 2**20
@@ -36,16 +37,13 @@ class Writer:
             if not (folder / MANIFEST).exists():
                 if part_files(folder):
                     raise InputError(f"{folder} has records but no {MANIFEST} to describe them.")
-                self._write(wanted)
+                self._write(wanted | {"stamped": True})
         with self._manifest() as stored:
-            if found := differences(stored, wanted):
-                raise InputError(
-                    f"{folder} holds a run with other settings: {'; '.join(found)}. "
-                    "Use the same settings, or another --out."
-                )
-            stored["dataset"] = wanted["dataset"]
+            check_same_settings(folder, stored, wanted)
+            stored["dataset"] = wanted["dataset"]  # The images may have moved.
             for name, entry in wanted["methods"].items():
                 stored["methods"].setdefault(name, entry)
+        self.schema = _stamped_schema(stored)
         self.skipped = set(stored["skipped"])
         self.unnamed = wanted["environments"]  # Reports name a machine only if it added rows.
 
@@ -76,7 +74,7 @@ class Writer:
         """Store the rows in hand."""
         if self.rows:
             with atomic_write(self.folder / "records" / f"part-{uuid.uuid4().hex}.parquet") as file:
-                parquet.write_table(pa.Table.from_pylist(self.rows, SCHEMA), file, **OPTIONS)
+                parquet.write_table(pa.Table.from_pylist(self.rows, self.schema), file, **OPTIONS)
         self.rows, self.flushed = [], time.monotonic()
 
     def merge(self) -> None:
@@ -85,11 +83,14 @@ class Writer:
             parts = part_files(self.folder)
             if len(parts) < 2:
                 return
+            # Reading refuses a file from another run, which merging would pass off as ours.
+            run = load_run(self.folder)
+            run.records(columns=[])
             name = hashlib.sha256(" ".join(part.name for part in parts).encode()).hexdigest()[:12]
             target = self.folder / "records" / f"merged-{name}.parquet"
             with (
                 atomic_write(target) as file,
-                parquet.ParquetWriter(file, SCHEMA, **OPTIONS) as out,
+                parquet.ParquetWriter(file, _stamped_schema(run.manifest), **OPTIONS) as out,
             ):
                 for group in _groups(parts):
                     out.write_table(group.sort_by([("method", "ascending"), ("path", "ascending")]))
@@ -109,30 +110,8 @@ class Writer:
             file.write(json.dumps(manifest, indent=1).encode() + b"\n")
 
 
-def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
-    """What would make the two runs' rows incomparable, in words."""
-
-    def identity(run: dict[str, Any]) -> dict[str, Any]:
-        facts = {
-            "dataset": run["dataset"]["name"],
-            "number of classes": len(run["dataset"]["classes"]),
-            **{f"class {at}": name for at, name in enumerate(run["dataset"]["classes"])},
-            "model": run["model"]["fingerprint"],
-            **{key: run[key] for key in ("precision", "seed", "subset_seed", "keep")},
-            **run.get("preprocessing", {}),  # Older runs did not store it.
-        }
-        for method, entry in run["methods"].items():
-            # An option added since the run was made had its default. A checkpoint may move.
-            settings = {**Settings().describe(), **entry["settings"]}
-            settings["checkpoint"] = entry["checkpoint_sha256"]
-            facts |= {f"{key} of {method}": value for key, value in settings.items()}
-        return facts
-
-    old, new = identity(stored), identity(wanted)
-    changed = [key for key in old if key in new and old[key] != new[key]]
-    for facts, run in ((old, stored), (new, wanted)):
-        facts["model"] = f"{run['model']['name']} (weights {facts['model'][:8]})"
-    return [f"{key} was {old[key]!r}, now {new[key]!r}" for key in changed[:4]]
+def _stamped_schema(manifest: dict[str, Any]) -> pa.Schema:
+    return SCHEMA.with_metadata({STAMP: json.dumps(stamp(manifest))})
 
 
 def _groups(parts: list[Path]) -> Iterator[pa.Table]:

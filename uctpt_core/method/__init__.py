@@ -1,1 +1,1 @@
-"""The equations and the adaptation loop. Tensors only: no files, datasets or plots."""
+"""The maths: one pure function for each equation, the settings, and the named methods."""

@@ -1,7 +1,5 @@
 """Shallow conditioning: an early image feature, mapped to an offset on the prompt's tokens."""
 
-from functools import lru_cache
-
 import torch
 from torch import Tensor
 from torch.nn.functional import gelu
@@ -18,7 +16,6 @@ def inject(feature: Tensor, first: Tensor, second: Tensor, shape: torch.Size) ->
     return (second @ gelu(first @ feature)).view(shape[0], -1).expand(shape)
 
 
-@lru_cache(maxsize=8)
 def mapper_weights(
     inputs: int, width: int, outputs: int, seed: int, device: torch.device
 ) -> tuple[Tensor, Tensor]:

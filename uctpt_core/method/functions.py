@@ -1,4 +1,4 @@
-"""Naming a reader's own gate or regulariser, so that a run notices when it changes."""
+"""Naming a user's own function, so that a run notices when it changes."""
 
 import hashlib
 from collections.abc import Callable
@@ -7,11 +7,11 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 PREFIX = "function "
-DEPTH = 6
+DEPTH = 6  # How far to follow the values that a function reads.
 
 
 def function_name(function: str | Callable[..., Any]) -> str:
-    """What to call a named or a hand-written gate or regulariser."""
+    """What to call a part of a method, whether it is built in or a user's function."""
     if isinstance(function, str):
         return function
     return getattr(function, "__name__", type(function).__name__)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from uctpt_core.errors import InputError
+from uctpt_core.method.forms import call
 from uctpt_core.method.settings import Settings
 
 
@@ -41,7 +41,4 @@ def gate(u: Tensor, settings: Settings) -> Tensor:
     """The gate that ``settings`` names, or the reader's own ``f(u)``."""
     if isinstance(settings.gate, str):
         return GATES[settings.gate](u, settings.k0, settings.u0)
-    weights = settings.gate(u)
-    if not isinstance(weights, Tensor) or weights.shape != u.shape:
-        raise InputError(f"A gate must return a tensor of {len(u)} weights, one for each view.")
-    return weights.to(u)
+    return call("gate", settings.gate, u.clone(), shape=u.shape).to(u)

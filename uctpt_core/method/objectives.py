@@ -1,11 +1,18 @@
 """What a step minimises over the views. Logits are [N, C]: N views, C classes."""
 
 import math
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from uctpt_core.method.regularisers import huber_similarity
 from uctpt_core.method.settings import Settings
+from uctpt_core.method.state import State
+
+SOC_WEIGHT, SOC_WEIGHT_UNDER_SHIFT = 30, 14
 
 
 def entropy(logits: Tensor, nu: float = 0.0) -> Tensor:
@@ -37,10 +44,53 @@ def by_confidence(logits: Tensor, share: float) -> tuple[Tensor, int]:
     return entropy(logits).argsort(stable=True), max(1, int(share * len(logits) + 1e-9))
 
 
+# The objectives. Each has the form that a user's own has: from a state to one number.
+
+
+def target_objective(state: State) -> Tensor:
+    """UC-TPT: Eq. 18 over the chosen views."""
+    logits, gate = state.logits[state.chosen], state.gate[state.chosen]
+    return target_loss(logits, gate, state.settings.nu, state.settings.detach_target)
+
+
+def entropy_objective(state: State) -> Tensor:
+    """R-TPT: the mean of the chosen views' own entropies, each times its gate."""
+    logits, gate = state.logits[state.chosen], state.gate[state.chosen]
+    return (gate * entropy(logits, state.settings.nu)).mean()
+
+
+def marginal_objective(state: State) -> Tensor:
+    """TPT: the entropy of the chosen views' mean prediction."""
+    return marginal_entropy(state.logits[state.chosen], state.gate[state.chosen])
+
+
+def soc_objective(state: State) -> Tensor:
+    """SoC: L + λ · detach(L / R) · R, with TPT's loss L and the Huber penalty R.
+
+    Unlike a regulariser's, this weight follows the loss, so the two make one objective.
+    """
+    settings = state.settings
+    default = SOC_WEIGHT_UNDER_SHIFT if settings.natural_shift else SOC_WEIGHT
+    weight = settings.reg_weight[0] if settings.reg_weight else default
+    loss, penalty = marginal_objective(state), huber_similarity(state.text)
+    return loss + weight * (loss / (penalty + 1e-12)).detach() * penalty
+
+
+OBJECTIVES: dict[str, Callable[[State], Tensor]] = {
+    "target": target_objective,
+    "entropy": entropy_objective,
+    "marginal": marginal_objective,
+    "soc": soc_objective,
+}
+
+
+def objective_of(settings: Settings) -> Callable[[State], Tensor]:
+    """The objective that ``settings`` names, or the user's own."""
+    choice = settings.objective
+    return OBJECTIVES[choice] if isinstance(choice, str) else choice
+
+
 def objective(logits: Tensor, gate: Tensor, settings: Settings) -> Tensor:
-    """The objective that ``settings`` names."""
-    if settings.objective == "marginal":
-        return marginal_entropy(logits, gate)
-    if settings.objective == "entropy":
-        return (gate * entropy(logits, settings.nu)).mean()
-    return target_loss(logits, gate, settings.nu, settings.detach_target)
+    """The value of an objective that reads only ``logits`` [N, C] and ``gate`` [N]."""
+    state: Any = SimpleNamespace(logits=logits, gate=gate, chosen=slice(None), settings=settings)
+    return objective_of(settings)(state)

@@ -22,6 +22,10 @@ METHODS: dict[str, dict[str, Any]] = {
     "zero": {**_NO_OBJECTIVE, "select": 0.3, "prediction": "vote"},
     "tpt-sals": {**_TPT, "prediction": "rescaled"},
     "regulariser-only": {**_NO_OBJECTIVE, "regularisers": "orthogonality"},
+    "soc": {**_TPT, "objective": "soc"},
+    "cots": {**_TPT, "prediction": "cots"},
+    "e-cots": {**_TPT, "prediction": "e-cots"},
+    "uc-tpt-cots": {"prediction": "cots"},
 }
 # The rows of the paper's Table 1.
 PAPER_METHODS = ("zero-shot", "tpt", "r-tpt", "c-tpt", "o-tpt", "a-tpt", "uc-tpt")

@@ -1,6 +1,6 @@
 """Penalties on the unit text features V [C, d]. A step lowers each of them."""
 
-import inspect
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -8,12 +8,13 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from uctpt_core.errors import InputError
+from uctpt_core.method.forms import call, parameters_of, takes
 from uctpt_core.method.functions import function_name
 from uctpt_core.method.settings import Settings
 
 COSINE_LIMIT = 0.99999  # arccos has no derivative at ±1, which duplicate names reach.
-SEARCH_ROWS = 1024
+SEARCH_ROWS = 1024  # Classes that look for their nearest neighbour at once, to bound the memory.
+KNEE_PERCENTILE = 0.2
 
 
 def dispersion(text: Tensor) -> Tensor:
@@ -41,6 +42,20 @@ def nearest_angle(text: Tensor) -> Tensor:
 def angular(text: Tensor) -> Tensor:
     """Minus the mean nearest angle: A-TPT as its slides define it."""
     return -nearest_angle(text)
+
+
+def huber_similarity(text: Tensor) -> Tensor:
+    """SoC's R: the mean Huber loss of the classes' pairwise cosines, scaled to run from 0 to 1.
+
+    The loss is s² / 2 up to a knee δ at their 20th percentile, and δ (s - δ / 2) beyond.
+    """
+    first, second = torch.triu_indices(len(text), len(text), offset=1, device=text.device)
+    cosines = (text @ text.T)[first, second]
+    scaled = (cosines - cosines.min()) / (cosines.max() - cosines.min() + 1e-12)
+    # torch.quantile refuses the number of pairs that 6,000 classes make.
+    ordered, place = scaled.detach().sort().values, KNEE_PERCENTILE * (len(scaled) - 1)
+    knee = ordered[math.floor(place)].lerp(ordered[math.ceil(place)], place % 1).clamp_min(1e-12)
+    return torch.where(scaled <= knee, scaled.square() / 2, knee * (scaled - knee / 2)).mean()
 
 
 def topology(
@@ -80,29 +95,40 @@ class Penalty:
     name: str
     function: Callable[..., Tensor]
     weight: float
-    reads_labels: bool
-    fixed: bool  # known to depend on the text features alone
+    reads_labels: bool  # whether it is f(text, manual, labels), and not f(text)
+    fixed: bool  # whether it is known to give the same value for every image
 
     def __call__(self, *arguments: Tensor) -> Tensor:
-        value = self.function(*arguments)
-        if not (isinstance(value, Tensor) and value.numel() == 1 and value.requires_grad):
-            raise InputError(f"Regulariser {self.name} must return one differentiable number.")
-        return value.reshape(())
+        return call("regulariser", self.function, *arguments, shape=())
 
 
 def penalties(settings: Settings) -> list[Penalty]:
     """The regularisers of ``settings``: each is ``f(text)`` or ``f(text, manual, labels)``."""
     found: list[Penalty] = []
     for index, choice in enumerate(settings.regularisers):
-        function, *defaults = REGULARISERS[choice] if isinstance(choice, str) else (choice, 1, 1)
-        reads_labels = "labels" in inspect.signature(function).parameters
-        if choice == "topology":
+        is_built_in = isinstance(choice, str)
+        function, usual, shifted = (
+            REGULARISERS[choice] if isinstance(choice, str) else (choice, 1, 1)
+        )
+        if function is topology and is_built_in:
             function = partial(topology, pairs=settings.pairs, reduction=settings.pair_reduction)
-        given = settings.reg_weight
-        weight = given[index % len(given)] if given else defaults[settings.natural_shift]
+        if settings.reg_weight:  # One weight serves all.
+            weight = settings.reg_weight[index % len(settings.reg_weight)]
+        else:
+            weight = shifted if settings.natural_shift else usual
         name = function_name(choice)
-        if name in ("objective", *(penalty.name for penalty in found)):
+        if name == "objective" or name in [penalty.name for penalty in found]:
             name = f"{name} {index + 1}"
-        fixed = isinstance(choice, str) and not reads_labels
-        found.append(Penalty(name, function, weight, reads_labels, fixed))
+        reads_labels = _reads_labels(function)
+        found.append(
+            Penalty(name, function, weight, reads_labels, is_built_in and not reads_labels)
+        )
     return found
+
+
+def _reads_labels(function: Callable[..., Tensor]) -> bool:
+    """Whether to pass three arguments: when it needs three, whatever it calls them."""
+    if not takes(function, 1):
+        return True
+    # Either call would do, as for f(text, manual=None, labels=None). Only a name can tell.
+    return list(parameters_of(function).parameters)[2:3] == ["labels"] and takes(function, 3)

@@ -3,7 +3,7 @@
 Shapes: N views, C classes, d feature channels, K noise samples.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
@@ -73,17 +73,32 @@ def fuse(terms: Mapping[str, Tensor], settings: Settings) -> Tensor:
     if settings.fusion == "weighted":
         weights = dict(zip(get_args(Uncertainty), settings.fusion_weights, strict=True))
         return torch.stack([weights[name] * u for name, u in terms.items()]).sum(0)
-    each = {"sum": torch.clone, "rank": rank, "per-component": min_max}[settings.fusion]
-    return torch.stack([each(u) for u in terms.values()]).sum(0)  # type: ignore[operator]
+    if settings.fusion == "rank":
+        return torch.stack([rank(u) for u in terms.values()]).sum(0)
+    if settings.fusion == "per-component":
+        return torch.stack([min_max(u) for u in terms.values()]).sum(0)
+    return torch.stack(list(terms.values())).sum(0)
 
 
 @dataclass
 class RunningRange:
-    """Min-max against moving averages over the images so far (Appendix S)."""
+    """Min-max against moving averages over the images so far (Appendix S).
+
+    It is the only thing that a method carries from one image to the next.
+    """
 
     bounds: Tensor | None = None  # [2]: the minimum and the maximum
 
+    def save(self) -> list[float] | None:
+        """What is carried, as plain numbers; None if nothing is."""
+        return None if self.bounds is None else self.bounds.tolist()
+
+    def restore(self, saved: Sequence[float] | None, device: torch.device) -> None:
+        """Go back to the moment at which :meth:`save` gave ``saved``."""
+        self.bounds = None if saved is None else torch.tensor(saved, device=device)
+
     def __call__(self, u: Tensor, momentum: float) -> Tensor:
+        """Take in one image's uncertainties [N], and return them normalised."""
         seen = torch.stack(u.aminmax())
         if self.bounds is None:
             self.bounds = seen

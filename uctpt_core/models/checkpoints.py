@@ -13,6 +13,7 @@ from torch.nn.functional import linear
 from uctpt_core.errors import InputError, first_line
 from uctpt_core.models.image import ClipViT
 from uctpt_core.models.model import Model
+from uctpt_core.models.weights import plain_state
 
 Linear = tuple[Tensor, Tensor]  # weight and bias
 
@@ -92,8 +93,7 @@ def _read_state(path: Path) -> dict[str, Any]:
     try:
         with torch.serialization.safe_globals(stand_ins):
             saved = torch.load(path, map_location="cpu", weights_only=True)
-        state = saved.get("state_dict", saved)
-        return {re.sub(r"^(module\.)?(prompt_learner\.)?", "", k): v for k, v in state.items()}
+        return {key.removeprefix("prompt_learner."): v for key, v in plain_state(saved).items()}
     except pickle.UnpicklingError as error:
         wanted = re.search(r"GLOBAL (\S+)", str(error))
         why = f"it would run {wanted[1]}" if wanted else "it is not a PyTorch file of plain data"

@@ -73,26 +73,29 @@ class Hardware:
         lines = info.read_text().splitlines() if info.exists() else []
         names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
         name, threads = names[0] if names else platform.machine(), torch.get_num_threads()
-        return f"{name}, {threads} thread{'s' * (threads > 1)}"
+        return f"{name}, {threads} threads" if threads > 1 else f"{name}, 1 thread"
 
 
 def choose_hardware(device: str | torch.device | None, precision: str | None) -> Hardware:
-    """CUDA when present, in bfloat16 where that is native and float16 elsewhere."""
+    """CUDA when present, in float16, which is ten times more exact than bfloat16."""
     device = _choose_device(device)
     on_gpu = device.type == "cuda"
-    if precision is None:
-        # is_bf16_supported() also says yes on a T4, which only emulates it.
-        native = on_gpu and torch.cuda.get_device_capability(device)[0] >= 8
-        precision = "bfloat16" if native else "float16" if on_gpu else "float32"
+    precision = precision or ("float16" if on_gpu else "float32")
     precision = SHORT_NAMES.get(precision, precision)
     if precision not in PRECISIONS:
         raise unknown("precision", precision, PRECISIONS)
     free = torch.cuda.mem_get_info(device)[0] if on_gpu else psutil.virtual_memory().available
+    return Hardware(device, precision, *chunk_sizes(free, on_gpu))
+
+
+def chunk_sizes(free: int, on_gpu: bool) -> tuple[int, int, int]:
+    """Views and tokens to a pass, and bytes of activations to keep, with ``free`` bytes at hand."""
     # A CPU is fastest when a chunk fits its cache, a GPU when there are few launches.
-    views, tokens = (64, 3072) if on_gpu else (8, 1536)
-    share = min(1.0, free / ((4 if on_gpu else 1) * GB))
-    views, tokens = max(1, int(views * share)), max(64, int(tokens * share))
-    return Hardware(device, precision, views, tokens, graph_bytes=min(3 * GB // 2, free // 4))
+    views, tokens, needed = (64, 3072, 4 * GB) if on_gpu else (8, 1536, GB)
+    shrink = min(1.0, free / needed)
+    grow = max(1.0, free / (16 * GB)) if on_gpu else 1.0  # Only on a card larger than a T4.
+    graph_bytes = min(int(1.5 * GB * grow), free // 4)
+    return max(1, int(views * shrink * grow)), max(64, int(tokens * shrink * grow)), graph_bytes
 
 
 def _choose_device(name: str | torch.device | None) -> torch.device:

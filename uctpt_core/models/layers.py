@@ -23,11 +23,7 @@ def every_token(x: Tensor) -> Tensor:
 def attention(q: Tensor, k: Tensor, v: Tensor, heads: int, mask: Tensor | None) -> Tensor:
     """softmax(q kᵀ / √d + mask) v for each head; [B, T, w] each, mask [B, 1, T, T]."""
     q, k, v = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (q, k, v))
-    if _has_tangent(q):  # The fused kernel has no forward-mode derivative.
-        scores = (q * q.shape[-1] ** -0.5) @ k.mT
-        mixed = (scores if mask is None else scores + mask).softmax(-1) @ v
-    else:
-        mixed = scaled_dot_product_attention(q, k, v, mask)
+    mixed = scaled_dot_product_attention(q, k, v, mask)
     return mixed.transpose(1, 2).flatten(2)
 
 
@@ -61,15 +57,19 @@ def fold_constants(network: nn.Module) -> None:
     """
     for parent in list(network.modules()):
         children = list(parent.named_children())
-        for index, ((name, first), (next_name, second)) in enumerate(pairwise(children)):
-            if isinstance(first, nn.Conv2d) and type(second) is nn.BatchNorm2d:
+        # Only in these does one child certainly feed the next.
+        is_chain = isinstance(parent, nn.Sequential)
+        for (name, first), (next_name, second) in pairwise(children):
+            is_pair = isinstance(first, nn.Conv2d) and type(second) is nn.BatchNorm2d
+            if is_pair and (is_chain or next_name == name.replace("conv", "bn")):
                 setattr(parent, name, fuse_conv_bn_eval(first, second))
                 setattr(parent, next_name, nn.Identity())
-            elif isinstance(first, nn.Linear) and isinstance(second, QuickGELU):
-                first.weight.mul_(QUICK_GELU_SLOPE)
-                first.bias.mul_(QUICK_GELU_SLOPE)
-                children[index + 2][1].get_parameter("weight").div_(QUICK_GELU_SLOPE)
-                setattr(parent, next_name, nn.SiLU())
+        if is_chain and [type(child) for _, child in children] == [nn.Linear, QuickGELU, nn.Linear]:
+            (_, widen), (activation, _), (_, narrow) = children
+            for parameter in widen.parameters():
+                parameter.mul_(QUICK_GELU_SLOPE)
+            narrow.get_parameter("weight").div_(QUICK_GELU_SLOPE)
+            setattr(parent, activation, nn.SiLU())
 
 
 def cast_matrices(network: nn.Module, dtype: torch.dtype) -> None:

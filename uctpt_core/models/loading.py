@@ -17,6 +17,7 @@ from uctpt_core.errors import InputError, first_line, unknown
 from uctpt_core.models.hardware import Hardware, choose_hardware
 from uctpt_core.models.model import Model
 from uctpt_core.models.small import load_small
+from uctpt_core.models.weights import cause_of, plain_file
 from uctpt_core.models.wrapping import wrap_clip
 
 DEFAULT_MODEL = "ViT-B-16"
@@ -28,6 +29,8 @@ REMOTECLIP = {
     "remoteclip-rn50": "RN50",
     "remoteclip-vit-l-14": "ViT-L-14",
 }
+# RemoteCLIP's README builds it with GELU, but its authors' own evaluation used QuickGELU.
+REMOTECLIP |= {f"{name}-quickgelu": f"{network}-quickgelu" for name, network in REMOTECLIP.items()}
 # Models that transformers loads. name: repository
 TRANSFORMERS = {"siglip": "google/siglip-base-patch16-224"}
 NAMED = ("siglip", "small", *OPENAI, "biomedclip", *REMOTECLIP)
@@ -107,13 +110,14 @@ def create_clip(name: str) -> tuple[Any, Any]:
         architecture, weights = _resolve(name)
         is_random = weights == "random"
         torch.default_generator.manual_seed(0)
-        network = open_clip.create_model(
-            architecture,
-            pretrained=None if is_random else weights,
-            pretrained_text=False,
-            # Otherwise a folder or repository without weights gives random ones, with a warning.
-            require_pretrained=not is_random,
-        )
+        with plain_file(None if is_random else weights) as pretrained:
+            network = open_clip.create_model(
+                architecture,
+                pretrained=pretrained,
+                pretrained_text=False,
+                # Otherwise a folder without weights gives random ones, with only a warning.
+                require_pretrained=not is_random,
+            )
         return network.eval().requires_grad_(False), open_clip.get_tokenizer(architecture)
 
 
@@ -124,7 +128,7 @@ def _resolve(name: str) -> tuple[str, str | None]:
     if name == "biomedclip":
         return BIOMEDCLIP, None
     if name in REMOTECLIP:
-        file = f"RemoteCLIP-{REMOTECLIP[name]}.pt"
+        file = f"RemoteCLIP-{REMOTECLIP[name].removesuffix('-quickgelu')}.pt"
         return REMOTECLIP[name], huggingface_hub.hf_hub_download("chendelong/RemoteCLIP", file)
     architecture, _, weights = name.partition(":")
     if not weights and name not in OPENAI:
@@ -167,7 +171,7 @@ def _explained(name: str) -> Iterator[None]:
             local = f"{architecture}:/path/to/weights (a state dict)"
         others = " or ".join(f"--model {other}" for other in ("siglip", "small") if other != name)
         raise InputError(
-            f"Could not download or load {name}: {first_line(error)}\n"
+            f"Could not download or load {name}: {cause_of(error) or first_line(error)}\n"
             f"Try {others} (not CLIP). For local weights, use --model {local}."
         ) from error
     finally:

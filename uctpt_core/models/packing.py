@@ -25,6 +25,10 @@ class Sentence:
     ids: tuple[int, ...]
     slots: tuple[int, ...]
 
+    def with_slots_moved(self, distance: int) -> "Sentence":
+        """The same sentence, reading prompt vectors that lie ``distance`` further on."""
+        return Sentence(self.ids, tuple(slot + distance if slot else 0 for slot in self.slots))
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -58,15 +62,20 @@ def pack(
     chunk_tokens: int,
     device: torch.device,
     row_tokens: int = ROW_TOKENS,
+    group: int = 1,
 ) -> Iterator[Rows]:
-    """Chunks of about ``chunk_tokens``, in order. Each row holds the first ``shared`` once."""
+    """Chunks of about ``chunk_tokens``, in order. Each row holds the first ``shared`` once.
+
+    Each ``group`` of consecutive sentences stays in one chunk.
+    """
     total = sum(len(sentence.ids) - shared for sentence in sentences)
-    size = math.ceil(len(sentences) / math.ceil(total / chunk_tokens))
+    chunks = math.ceil(total / chunk_tokens)
+    size = group * math.ceil(len(sentences) / group / chunks)
     for start in range(0, len(sentences), size):
-        yield pack_chunk(sentences[start : start + size], shared, device, row_tokens)
+        yield _pack_chunk(sentences[start : start + size], shared, device, row_tokens)
 
 
-def pack_chunk(
+def _pack_chunk(
     sentences: Sequence[Sentence], shared: int, device: torch.device, row_tokens: int
 ) -> Rows:
     """All of ``sentences`` in rows of about ``row_tokens``, after the ``shared`` prefix."""

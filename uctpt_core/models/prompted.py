@@ -1,5 +1,6 @@
 """A model bound to a class list and a starting prompt, as the adaptation loop sees it."""
 
+import warnings
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, cast
@@ -12,7 +13,8 @@ from uctpt_core.errors import InputError
 from uctpt_core.models.checkpoints import Checkpoint, load_checkpoint
 from uctpt_core.models.image import ClipViT
 from uctpt_core.models.model import Model
-from uctpt_core.models.prompts import MANUAL, Sentences, manual_features
+from uctpt_core.models.packing import Rows
+from uctpt_core.models.prompts import MANUAL, Sentences, manual_features, summed_features
 from uctpt_core.seeds import stream
 
 Part = Callable[..., Tensor]
@@ -21,16 +23,18 @@ SAVED_WIDTHS = 13  # A block's derivatives need about this many floats a token, 
 
 
 class PromptedModel:
-    """Implements :class:`uctpt_core.method.point.Towers`."""
+    """Implements :class:`uctpt_core.engine.point.Towers`."""
 
     def __init__(
         self,
         model: Model,
         classes: Sequence[str],
-        template: str = MANUAL,
+        template: str | Sequence[str] = MANUAL,
         checkpoint: str | None = None,
         random_seed: int | None = None,
+        descriptions: Sequence[Sequence[str]] = (),
     ) -> None:
+        """``descriptions`` holds each class's sentences, if it has any besides the templates."""
         self.model, self.classes = model, classes
         self.scale, self.ignores_scalars = model.scale, model.text.ignores_scalars
         self.half = model.hardware.dtype == torch.float16
@@ -56,6 +60,12 @@ class PromptedModel:
             self.learned.shift if self.learned.meta_net else None
         )
         self.prompts_images = bool(self.learned.couplings)
+        self.described = summed_features(model.text, descriptions) if any(descriptions) else None
+        self._warn_of_twins()
+
+    def encode_text(self, prompt: Tensor) -> Tensor:
+        """The classes' unit features [C, d] for a prompt [m, w], in one ordinary graph (Eq. 2)."""
+        return torch.cat([part(prompt) for part in self.text_parts(layer=1)[0]])
 
     def manual(self) -> Tensor:
         """The frozen features [C, d] of "a photo of a {name}.", whatever the starting prompt."""
@@ -64,13 +74,20 @@ class PromptedModel:
         return self.shared["manual"]
 
     def text_parts(self, layer: int, separate: bool = False) -> tuple[list[Part], int]:
-        """Chunks of the classes as functions of (prompt, offset), and how many graphs fit."""
+        """The text tower, as one function of (prompt, offset) for each chunk of the classes.
+
+        The number says how many of the chunks have room to keep their activations.
+        """
         tower, hardware = self.model.text, self.model.hardware
         if ("chunks", separate) not in self.shared:
             self.shared["chunks", separate] = self.sentences.chunks(separate)
         chunks = self.shared["chunks", separate]
         deep = [x.expand(len(self.classes), -1, -1) if separate else x for x in self.learned.deep]
-        parts: list[Part] = [partial(tower.encode, rows, layer=layer, deep=deep) for rows in chunks]
+        parts: list[Part] = []
+        first_class = 0
+        for rows in chunks:
+            parts.append(partial(self._encode_classes, rows, first_class, layer=layer, deep=deep))
+            first_class += len(rows.first) // self.sentences.per_class
         token_bytes = 4 * SAVED_WIDTHS * tower.words.shape[1] * len(tower.blocks)
         largest = max(rows.ids.numel() for rows in chunks)
         return parts, hardware.graph_bytes // (token_bytes * largest)
@@ -87,6 +104,30 @@ class PromptedModel:
         """As :meth:`Model.encode_views`, with MaPLe's starting prompts in the image tower."""
         tower = partial(self._vit, prompts=self.learned.image_prompts(self.prompt))
         return self.model.encode_views([views], tower)
+
+    def _encode_classes(self, rows: Rows, first: int, *inputs: Tensor, **options: Any) -> Tensor:
+        """A class's feature is the mean of its sentences' unit features, made unit again."""
+        features, per_class = (
+            self.model.text.encode(rows, *inputs, **options),
+            self.sentences.per_class,
+        )
+        if per_class == 1 and self.described is None:
+            return features
+        summed = features.unflatten(0, (-1, per_class)).sum(1)
+        if self.described is not None:
+            summed = summed + self.described[first : first + len(summed)]
+        return normalize(summed, dim=-1)
+
+    def _warn_of_twins(self) -> None:
+        """A tokeniser may drop what tells two names apart, as SigLIP's does with C# and C++."""
+        seen: dict[tuple[int, ...], str] = {}
+        firsts = self.sentences.sentences[:: self.sentences.per_class]
+        for name, sentence in zip(self.classes, firsts, strict=True):
+            twin = seen.setdefault(sentence.ids, name)
+            # Names that differ only in case or underscores are reported with the class list.
+            if twin.replace("_", " ").casefold() != name.replace("_", " ").casefold():
+                message = f"{self.model.name} reads {twin!r} and {name!r} as the same words."
+                warnings.warn(message, stacklevel=1)
 
     @property
     def _vit(self) -> ClipViT:

@@ -1,1 +1,1 @@
-"""Tables and plots from records."""
+"""From records to tables, exports and figures."""

@@ -46,4 +46,6 @@ def prediction_rows(run: Run) -> Iterator[dict[str, Any]]:
                 "method": method,
                 "dataset": run.manifest["dataset"]["name"],
                 "model": run.manifest["model"]["label"],
+                "seed": run.manifest["seed"],
+                "split": run.split,
             }

@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from uctpt_core.evaluation.metrics import Scores, ece_floor, interval, measure, resampled
-from uctpt_core.evaluation.records import Run
-from uctpt_core.report.tables import HEADINGS, ORACLE, PAIRED, scores_of, with_interval
+from uctpt_core.errors import InputError
+from uctpt_core.evaluation.intervals import Estimate, average, estimate
+from uctpt_core.evaluation.metrics import Scores, ece_floor
+from uctpt_core.evaluation.records import SCHEMA, Run
+from uctpt_core.report.tables import HEADINGS, ORACLE, PAIRED, hardware_of, scores_of, with_interval
 
 
 @dataclass
@@ -18,7 +21,7 @@ class Results:
 
     runs: list[Run]
     rows: dict[str, str]
-    _draws: dict[tuple[str, str, str], np.ndarray] = field(default_factory=dict, repr=False)
+    _read: dict[tuple[Any, ...], Any] = field(default_factory=dict, repr=False)  # from the files
 
     @property
     def model(self) -> str:
@@ -27,34 +30,37 @@ class Results:
 
     @cached_property
     def paths(self) -> list[set[str]]:
-        """For each run, the images that every row has, in every run on that dataset."""
+        """For each run, the images that every row has, in every run on the same subset."""
         wanted = set(self.rows.values()) - {ORACLE}
-        indices = [run.records(columns=[]) for run in self.runs]
-        counts = [index[index.method.isin(wanted)].path.value_counts() for index in indices]
-        names = [run.manifest["dataset"]["name"] for run in self.runs]
-        common: dict[str, set[str]] = {}
-        for name, count in zip(names, counts, strict=True):
-            whole = set(count.index[count == len(wanted)])
-            common[name] = common.get(name, whole) & whole
-        return [common[name] for name in names]
+        subsets = [(_dataset(run), run.manifest["subset_seed"]) for run in self.runs]
+        common: dict[tuple[str, int], set[str]] = {}
+        for run, subset in zip(self.runs, subsets, strict=True):
+            index = run.records(columns=[])
+            counts = index[index.method.isin(wanted)].path.value_counts()
+            whole = set(counts.index[counts == len(wanted)])
+            common[subset] = common.get(subset, whole) & whole
+            if not common[subset]:
+                raise InputError(f"{run.folder} has no image that every row and run has.")
+        return [common[subset] for subset in subsets]
 
     @property
     def source(self) -> str:
         """The model, data, sample sizes and hardware, for a caption."""
         sets = []
         for run, paths in zip(self.runs, self.paths, strict=True):
-            name, size = (run.manifest["dataset"][key] for key in ("name", "size"))
-            sets.append(f"{name} ({len(paths):,}{f' of {size:,}' * (len(paths) < size)} images)")
-        machines = {
-            one["hardware"].split(",")[0] for r in self.runs for one in r.manifest["environments"]
-        }
-        data = ", ".join(dict.fromkeys(sets))
-        hardware = " and ".join(sorted(machines)).replace("(R)", "")
+            size = run.manifest["dataset"]["size"]
+            count = f"{len(paths):,} of {size:,}" if len(paths) < size else f"{size:,}"
+            sets.append(f"{_dataset(run)} ({count} images)")
+        processors = {name.split(",")[0].replace("(R)", "") for name in hardware_of(self.runs)}
+        data, hardware = ", ".join(dict.fromkeys(sets)), " and ".join(sorted(processors))
         return f"Measured: {self.model} on {data}; {hardware}."
 
     def each(self) -> dict[str, "Results"]:
-        """The same rows for each run alone, by its dataset."""
-        return {run.manifest["dataset"]["name"]: replace(self, runs=[run]) for run in self.runs}
+        """The same rows for each dataset alone, with all of its runs."""
+        names = dict.fromkeys(map(_dataset, self.runs))
+        return {
+            n: replace(self, runs=[run for run in self.runs if _dataset(run) == n]) for n in names
+        }
 
     def label(self, row: str) -> str:
         """A row's label, with what a reader must know about it."""
@@ -65,30 +71,33 @@ class Results:
 
     def scores(self, row: str) -> list[Scores]:
         """A row's logits and labels in each run. ``row`` may also be a name in the records."""
-        method = self.rows.get(row, row)
-        return [
-            scores_of(run, method, paths) for run, paths in zip(self.runs, self.paths, strict=True)
-        ]
+        method, found = self.rows.get(row, row), []
+        for run, paths in zip(self.runs, self.paths, strict=True):
+            key = ("scores", run.folder, method, len(paths))
+            if key not in self._read:
+                self._read[key] = scores_of(run, method, paths)
+            found.append(self._read[key])
+        return found
 
     def frame(self, row: str) -> pd.DataFrame:
         """A row's records from all runs, with ``confidence`` and ``correct`` added."""
-        frames = []
+        frames, columns = [], [name for name in SCHEMA.names[2:] if name != "logits"]
         for run, paths, scores in zip(self.runs, self.paths, self.scores(row), strict=True):
-            records = run.records(self.rows.get(row, row)).drop(columns="logits")
-            frames.append(
-                records[records.path.isin(paths)].assign(
-                    confidence=scores.confidence, correct=scores.correct
-                )
-            )
+            records = run.records(self.rows.get(row, row), columns, paths)
+            frames.append(records.assign(confidence=scores.confidence, correct=scores.correct))
         return pd.concat(frames, ignore_index=True)
 
+    def interval(self, row: str, metric: str, against: str | None = None) -> Estimate:
+        """A metric's mean over the datasets, each of which is first averaged over its runs."""
+        theirs = self.scores(against) if against else [None] * len(self.runs)
+        by_dataset: dict[str, list[Estimate]] = {}
+        for run, ours, minus in zip(self.runs, self.scores(row), theirs, strict=True):
+            by_dataset.setdefault(_dataset(run), []).append(estimate(ours, metric, minus))
+        return average([average(runs, independent=False) for runs in by_dataset.values()])
+
     def estimate(self, row: str, metric: str, against: str | None = None) -> dict[str, float]:
-        """A metric's mean over the datasets and its interval, keyed as in ``summarise``."""
-        values, name = self._resampled(row, metric), metric
-        if against is not None:
-            values, name = values - self._resampled(against, metric), f"delta_{metric}"
-        low, high = interval(values[1:])
-        return {name: values[0], f"{name}_low": low, f"{name}_high": high}
+        """:meth:`interval`, keyed as in ``summarise``."""
+        return self.interval(row, metric, against).named(f"delta_{metric}" if against else metric)
 
     def text(self, row: str, metric: str, against: str | None = None) -> str:
         """``value [low, high]``, of the paired difference if ``against`` is given."""
@@ -146,15 +155,7 @@ class Results:
             }
         )
 
-    def _resampled(self, row: str, metric: str) -> np.ndarray:
-        """The value, then its bootstrap values. Each dataset is resampled on its own."""
-        method = self.rows.get(row, row)
-        keys = [(str(run.folder), method, metric) for run in self.runs]
-        if not all(key in self._draws for key in keys):
-            together = PAIRED if metric in PAIRED else (metric,)
-            for run, scores in zip(self.runs, self.scores(row), strict=True):
-                for name, draws in resampled(
-                    scores, together, run.manifest["dataset"]["name"]
-                ).items():
-                    self._draws[str(run.folder), method, name] = np.r_[measure(scores, name), draws]
-        return np.mean([self._draws[key] for key in keys], axis=0)
+
+def _dataset(run: Run) -> str:
+    name = run.manifest["dataset"]["name"]
+    return name if run.split in ("test", "all") else f"{name} ({run.split})"

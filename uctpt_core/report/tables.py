@@ -1,30 +1,40 @@
 """A run's metrics, as data and as text."""
 
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from tqdm import tqdm
 
-from uctpt_core.errors import unknown
-from uctpt_core.evaluation.metrics import (
-    METRICS,
-    Scores,
-    ece_floor,
-    interval,
-    measure,
-    resample_counts,
-    resampled,
-)
+from uctpt_core.errors import InputError, unknown
+from uctpt_core.evaluation.intervals import estimate, estimate_mean
+from uctpt_core.evaluation.manifest import MANIFEST, settings_of
+from uctpt_core.evaluation.metrics import ALL_METRICS, BINS, METRICS, Scores, ece_floor
 from uctpt_core.evaluation.oracle import temperature_oracle
-from uctpt_core.evaluation.records import Run
+from uctpt_core.evaluation.records import Run, part_files
+from uctpt_core.method.presets import METHODS, preset
 
 ORACLE = "temperature-oracle"
 PAIRED = ("accuracy", "confidence", "ece", "nll")
 HEADINGS = {
-    **{"accuracy": "Accuracy", "confidence": "Confidence", "classwise_sce": "Class-wise SCE"},
-    **{"brier": "Brier", **{name: name.upper() for name in ("ece", "sce", "mce", "ace", "nll")}},
+    "accuracy": "Accuracy",
+    "confidence": "Confidence",
+    "ece": "ECE",
+    "sce": "SCE",
+    "classwise_sce": "Class-wise SCE",
+    "mce": "MCE",
+    "ace": "ACE",
+    "brier": "Brier",
+    "nll": "NLL",
+    "gap": "Gap",
+    "debiased": "Debiased",
+    "auroc": "AUROC",
+    "aurc": "AURC",
 }
+LOGITS_AT_ONCE = 100_000_000  # 400 MB
 
 
 def scores_of(run: Run, method: str, paths: Any = None) -> Scores:
@@ -34,79 +44,144 @@ def scores_of(run: Run, method: str, paths: Any = None) -> Scores:
     return run.scores(method, paths)
 
 
+def each_scores(
+    run: Run, bins: int = BINS, methods: Sequence[str] | None = None
+) -> Iterator[tuple[str, Scores]]:
+    """Each method with its scores. The files are read as seldom as a bound on memory allows."""
+    if bins < 1:
+        raise InputError(f"There must be at least one bin; got {bins}.")
+    methods = run.methods if methods is None else methods
+    each = run.records(columns=[]).path.nunique() * len(run.classes)
+    together = max(1, LOGITS_AT_ONCE // max(1, each))
+    for start in range(0, len(methods), together):
+        loaded = run.scores_of_each(methods[start : start + together], bins=bins)
+        for method in list(loaded):
+            yield method, loaded.pop(method)
+
+
 def summarise(
     run: Run,
     baseline: str | None = None,
     oracle: bool = False,
     metrics: Sequence[str] = tuple(METRICS),
+    bins: int = BINS,
+    progress: bool = False,
 ) -> pd.DataFrame:
     """One row for each method: every metric, with ``_low`` and ``_high`` of its 95% interval.
 
-    ``delta_`` columns are paired differences from ``baseline`` (zero-shot, or else the first
-    method) on the images that both have. Unlabelled images count in ``n`` only.
+    An interval that we cannot stand behind is NaN. ``delta_`` columns are paired differences from
+    ``baseline`` (zero-shot, or else the first method) on the images that both have. Unlabelled
+    images count in ``n`` only. The default ``metrics`` also bring ``gap``, ``debiased``,
+    ``auroc`` and ``aurc``.
     """
     baseline = baseline or ("zero-shot" if "zero-shot" in run.methods else run.methods[0])
     if baseline not in run.methods:
         raise unknown("baseline", baseline, run.methods)
-    index, manifest = run.records(columns=[]), run.manifest
-    paths = {method: set(index.path[index.method == method]) for method in run.methods}
-    if oracle and "zero-shot" in paths:
-        paths[ORACLE] = paths["zero-shot"]
-    rows = []
-    for method, own in paths.items():
-        scores = scores_of(run, method)
+    if strange := [name for name in metrics if name not in ALL_METRICS]:
+        raise unknown("metric", strange[0], ALL_METRICS)
+    metrics = tuple(ALL_METRICS) if tuple(metrics) == tuple(METRICS) else metrics
+    counts, manifest = run.records(columns=[]).method.value_counts(), run.manifest
+    order = [baseline, *(method for method in run.methods if method != baseline)]
+
+    def row_of(method: str, scores: Scores, base: Scores) -> dict[str, Any]:
+        n = int(counts.get("zero-shot" if method == ORACLE else method, 0))
         row = {
             "dataset": manifest["dataset"]["name"],
+            "split": run.split,
             "model": manifest["model"]["label"],
             "method": method,
             "label": f"{method} (uses labels)" if method == ORACLE else run.label(method),
+            "options": "" if method == ORACLE else spelled(departures(run, method)),
             "seed": manifest["seed"],
-            "n": len(own),
+            "n": n,
             "labelled": len(scores),
             "skipped": len(manifest["skipped"]),
-            "subset": len(own) + len(manifest["skipped"]) < manifest["dataset"]["size"],
+            "subset": n + len(manifest["skipped"]) < manifest["dataset"]["size"],
+            "bins": bins,
             "baseline": baseline,
-            **dict.fromkeys(metrics, np.nan),
         }
-        if len(scores):
-            row |= estimates(scores, metrics) | {"ece_floor": ece_floor(scores.confidence)}
-            common = own & paths[baseline]
-            ours = scores if common == own else scores_of(run, method, common)
-            if len(ours):
-                row |= estimates(ours, PAIRED, scores_of(run, baseline, common), "delta_")
-        rows.append(row)
-    return pd.DataFrame(rows)
+        if not len(scores):
+            return row | dict.fromkeys(metrics, np.nan)
+        row |= estimates(scores, metrics) | {"ece_floor": ece_floor(scores.confidence, bins=bins)}
+        if len(ours := scores.on(base.paths)):
+            row |= estimates(ours, (*PAIRED, "gap"), base.on(scores.paths), "delta_")
+        return row
+
+    rows, is_long = {}, counts.sum() * len(run.classes) > LOGITS_AT_ONCE / 20
+    methods = each_scores(run, bins, order)
+    for method, scores in tqdm(
+        methods, "report", len(order), leave=False, disable=not (progress and is_long)
+    ):
+        if method == baseline:
+            base = scores
+        rows[method] = row_of(method, scores, base)
+        if oracle and method == "zero-shot":
+            rows[ORACLE] = row_of(ORACLE, temperature_oracle(scores), base)
+    return pd.DataFrame([rows[method] for method in (*run.methods, ORACLE) if method in rows])
 
 
 def estimates(
     scores: Scores, metrics: Sequence[str], minus: Scores | None = None, prefix: str = ""
 ) -> dict[str, float]:
     """Each metric and its interval; with ``minus``, of the paired difference from it."""
-    values, draws = {name: measure(scores, name) for name in metrics}, resampled(scores, metrics)
-    if minus is not None:
-        theirs = resampled(minus, metrics)
-        values = {name: value - measure(minus, name) for name, value in values.items()}
-        draws = {name: draws[name] - theirs[name] for name in metrics}
-    return {
-        f"{prefix}{name}{suffix}": value
-        for name in metrics
-        for suffix, value in zip(
-            ("", "_low", "_high"), (values[name], *interval(draws[name])), strict=True
-        )
-    }
+    columns: dict[str, float] = {}
+    for metric in metrics:
+        columns |= estimate(scores, metric, minus).named(prefix + metric)
+    return columns
+
+
+def departures(run: Run, label: str) -> dict[str, Any]:
+    """A row's options that differ from those of the built-in method in its name, or the nearest."""
+    entry = run.manifest["methods"][label]
+    if "imported" in entry:
+        return {}
+    stored, first_word = settings_of(entry), label.partition(" ")[0]
+
+    def from_method(method: str) -> dict[str, Any]:
+        usual = preset(method).describe()
+        return {option: value for option, value in stored.items() if value != usual.get(option)}
+
+    if first_word in METHODS:
+        return from_method(first_word)
+    nearest = min(METHODS, key=lambda method: len(from_method(method)))
+    return {"method": nearest} | from_method(nearest)
+
+
+def spelled(options: Mapping[str, Any]) -> str:
+    """Options as ``lr=0.001, views=8``. A long value is cut, and known by a digest."""
+
+    def text(value: Any) -> str:
+        whole = "+".join(map(str, value)) or "none" if isinstance(value, list) else str(value)
+        return whole if len(whole) <= 60 else f"{whole[:40]}... {zlib.crc32(whole.encode()):08x}"
+
+    return ", ".join(f"{option}={text(value)}" for option, value in options.items())
+
+
+def inputs_of(runs: Iterable[Run]) -> Iterator[Path]:
+    """The files that runs consist of or were made from, which no report may replace."""
+    for run in runs:
+        yield run.folder / MANIFEST
+        yield from part_files(run.folder)
+        if source := run.manifest["dataset"]["source"]:
+            yield Path(source)
+            folder = Path(source) if Path(source).is_dir() else Path(source).parent
+            for path in run.records(columns=[]).path.unique():
+                yield from (folder / path, folder / run.split / path)
 
 
 def number(value: float, metric: str, signed: bool = False) -> str:
     """Percentages to one decimal, and Brier and NLL to three."""
+    if pd.isna(value):
+        return "–"
     digits = 3 if metric.endswith(("brier", "nll")) else 1
     return f"{value:{'+' if signed else ''}z.{digits}f}"
 
 
 def with_interval(row: Any, column: str) -> str:
-    """``value [low, high]`` from a row of :func:`summarise`."""
+    """``value [low, high]`` from a row of :func:`summarise`; the value alone if it has none."""
     signed = column.startswith("delta_")
     value, low, high = (number(row[column + end], column, signed) for end in ("", "_low", "_high"))
-    return f"{value} [{low}, {high}]"
+    return value if pd.isna(row[f"{column}_low"]) else f"{value} [{low}, {high}]"
 
 
 def mean_text(values: Any, digits: int = 2) -> str:
@@ -114,9 +189,16 @@ def mean_text(values: Any, digits: int = 2) -> str:
     values = pd.Series(values, dtype=float).dropna().to_numpy()
     if not len(values):
         return "–"
-    means = np.concatenate([counts @ values for counts in resample_counts(len(values))])
-    mean, low, high = (f"{x:z.{digits}f}" for x in (values.mean(), *interval(means / len(values))))
-    return f"{mean} [{low}, {high}]"
+    found = estimate_mean(values)
+    mean, low, high = (f"{x:z.{digits}f}" for x in (found.value, found.low, found.high))
+    return mean if np.isnan(found.low) else f"{mean} [{low}, {high}]"
+
+
+def hardware_of(runs: Iterable[Run]) -> list[str]:
+    """The machines that computed the runs' rows, each once."""
+    return list(
+        dict.fromkeys(one["hardware"] for run in runs for one in run.manifest["environments"])
+    )
 
 
 def provenance(run: Run, n: int) -> str:
@@ -124,35 +206,44 @@ def provenance(run: Run, n: int) -> str:
     manifest = run.manifest
     dataset, size = manifest["dataset"]["name"], manifest["dataset"]["size"]
     share = f"a subset, {n:,} of {size:,}" if n + len(manifest["skipped"]) < size else f"{n:,}"
-    hardware = "; ".join(dict.fromkeys(one["hardware"] for one in manifest["environments"]))
+    split = "" if run.split == "all" else f", {run.split} split"
     return (
-        f"{dataset} ({share} images), model {manifest['model']['label']}, "
-        f"seed {manifest['seed']}, {manifest['precision']} on {hardware}"
+        f"{dataset} ({share} images){split}, model {manifest['model']['label']}, "
+        f"seed {manifest['seed']}, {manifest['precision']} on {'; '.join(hardware_of([run]))}"
     )
 
 
-def report_text(run: Run, baseline: str | None = None) -> str:
-    """What ``uctpt report`` prints."""
-    summary = summarise(run, baseline, oracle=True)
-    blocks = [provenance(run, summary.n.max())]
-    rows = [row for _, row in summary.iterrows() if row.labelled]
+def options_text(run: Run) -> list[str]:
+    """Lines that name every option that is not its method's default."""
+    own = {
+        m: departures(run, m)
+        for m, entry in run.manifest["methods"].items()
+        if "imported" not in entry
+    }
+    first = next(iter(own.values()), {})
+    common = {
+        k: v for k, v in first.items() if all(k in one and one[k] == v for one in own.values())
+    }
+    lines = [f"All methods: {spelled(common)}"] if common else []
+    for method, options in own.items():
+        if rest := {option: value for option, value in options.items() if option not in common}:
+            lines.append(f"{method}: {spelled(rest)}")
+    return lines
 
-    def table(cells: dict[str, list[Any]]) -> str:
-        return pd.DataFrame(cells, index=[row.label for row in rows]).to_string()
 
-    if rows:
-        main = {"n": [row.labelled for row in rows]}
-        main |= {HEADINGS[m]: [with_interval(row, m) for row in rows] for m in ("accuracy", "ece")}
-        main["ECE floor"] = [number(row.ece_floor, "ece") for row in rows]
-        rest = [metric for metric in METRICS if metric not in ("accuracy", "ece")]
-        blocks.append(table(main | {HEADINGS[m]: [number(r[m], m) for r in rows] for m in rest}))
-        rows = [r for r in rows if r.method != r.baseline and pd.notna(r.get("delta_ece"))]
-        if rows:
-            paired = {HEADINGS[m]: [with_interval(r, f"delta_{m}") for r in rows] for m in PAIRED}
-            blocks.append(f"Paired differences from {rows[0].baseline}:\n{table(paired)}")
+def report_text(
+    run: Run, baseline: str | None = None, bins: int = BINS, progress: bool = False
+) -> str:
+    """What ``uctpt report`` prints for one run."""
+    summary = summarise(run, baseline, oracle=True, bins=bins, progress=progress)
+    blocks = ["\n".join([provenance(run, summary.n.max()), *options_text(run)])]
+    if rows := [row for _, row in summary.iterrows() if row.labelled]:
+        blocks += _metric_tables(rows)
         blocks.append(
-            "Percent, except Brier and NLL. Brackets are 95% bootstrap intervals. The floor is "
-            "the ECE\nthat a perfectly calibrated model would show on this many images."
+            f"Percent, except Brier and NLL, with {bins} bins. Brackets are conservative 95% "
+            "intervals. The floor is\nthe ECE that a perfectly calibrated model would show on this "
+            "many images. Gap is confidence minus\naccuracy, and Debiased the root mean square "
+            "calibration error with the noise taken out."
         )
     else:
         counts = ", ".join(f"{row.method}: {row.n}" for row in summary.itertuples())
@@ -161,3 +252,26 @@ def report_text(run: Run, baseline: str | None = None) -> str:
         lines = [f"  {path}: {reason}" for path, reason in sorted(skipped.items())]
         blocks.append("\n".join([f"Skipped {len(skipped)} unreadable:", *lines]))
     return "\n\n".join(blocks)
+
+
+def _metric_tables(rows: list[pd.Series]) -> list[str]:
+    """The main metrics with their intervals, the others without, and the paired differences."""
+    leading, main, others, paired = ("accuracy", "ece", "gap"), {}, {}, {}
+    for row in rows:
+        main[row.label] = {"n": row.labelled} | {
+            HEADINGS[m]: with_interval(row, m) for m in leading
+        }
+        main[row.label]["ECE floor"] = number(row.ece_floor, "ece")
+        others[row.label] = {
+            HEADINGS[m]: number(row[m], m) for m in ALL_METRICS if m not in leading
+        }
+        if row.method != row.baseline and pd.notna(row.get("delta_ece")):
+            paired[row.label] = {
+                HEADINGS[m]: with_interval(row, f"delta_{m}") for m in (*PAIRED, "gap")
+            }
+    tables = [pd.DataFrame(cells).T.to_string() for cells in (main, others)]
+    if paired:
+        tables.append(
+            f"Paired differences from {rows[0].baseline}:\n{pd.DataFrame(paired).T.to_string()}"
+        )
+    return tables

@@ -11,20 +11,19 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 import uctpt_core as uctpt
-from uctpt_core.errors import InputError
 from uctpt_core.evaluation.records import MANIFEST, load_run
-from uctpt_core.report import plots
-from uctpt_core.report.display import draw, say, show
-from uctpt_core.report.published import AVERAGE, published_table
 from uctpt_core.report.results import Results
 from uctpt_core.report.tables import ORACLE, mean_text
+from uctpt_core.study import plots
+from uctpt_core.study.display import draw, say, show
 from uctpt_core.study.experiments import EXPERIMENTS, PROFILES, key_of
+from uctpt_core.study.published import AVERAGE, published_table, results_folder
 from uctpt_core.study.recording import COST, Recorder
 
 if TYPE_CHECKING:
     from uctpt_core.models.model import Model
 
-INTERVALS = "Brackets are 95% bootstrap intervals."
+INTERVALS = "Brackets are 95% intervals."
 
 
 class Study:
@@ -35,22 +34,12 @@ class Study:
 
     def __init__(self, profile: str = "cpu") -> None:
         warnings.filterwarnings("ignore", "IProgress not found")  # Text bars do as well.
-        results = _find_results()
+        results = results_folder()
         self.profile, self.published_folder = profile, results / "published"
         self.model_name = "small" if profile == "cpu" else "ViT-B-16"
-        if rehearsal := os.environ.get("UCTPT_REHEARSAL"):
-            from uctpt_core.study.rehearsal import Rehearsal
-
-            recorder = Rehearsal(profile, Path(rehearsal))
-            self.model_name = recorder.tiny
-            self.recorder: Recorder = recorder
-        else:
-            out = results / "measured" if profile == "cpu" else _output(results)
-            self.recorder = Recorder(
-                profile, out, results.parent / "data", out.parent / "checkpoints"
-            )
-            if "UCTPT_DATA" in os.environ:
-                self.recorder.data_root = None
+        out = results / "measured" if profile == "cpu" else _output(results)
+        data = None if "UCTPT_DATA" in os.environ else results.parent / "data"
+        self.recorder = Recorder(profile, out, data, out.parent / "checkpoints")
 
     @cached_property
     def model(self) -> "Model":
@@ -168,13 +157,6 @@ def resolved(results: Results, rows: Sequence[str], metric: str, against: str) -
             parts.append(f"{phrase} {', '.join(f'`{name}`' for name in names)}")
     name = metric if metric in ("accuracy", "confidence") else metric.upper()
     return f"On {results.model}, against `{against}`, {name} is {'; '.join(parts)}."
-
-
-def _find_results() -> Path:
-    for folder in (Path.cwd(), *Path.cwd().parents):
-        if (folder / "results" / "published").is_dir():
-            return folder / "results"
-    raise InputError("Run the notebooks inside a clone of the project, which holds the records.")
 
 
 def _output(results: Path) -> Path:

@@ -5,13 +5,15 @@ import pandas as pd
 
 from uctpt_core.bench.suite import COLUMNS
 from uctpt_core.bench.workload import SIX
+from uctpt_core.study.published import results_folder
 
 
 def cost_source(costs: pd.DataFrame) -> str:
     """The model, data and hardware, for a caption."""
     first = costs.iloc[0]
+    weights = " (random weights)" if first.model.endswith(":random") else ""
     return (
-        f"Measured: {first.model} (random weights), generated images, ImageNet's class names; "
+        f"Measured: {first.model}{weights}, generated images, ImageNet's class names; "
         f"{first.precision} on {first.hardware}."
     )
 
@@ -28,7 +30,7 @@ def case_table(costs: pd.DataFrame, name: str) -> pd.DataFrame:
     columns = {**COLUMNS, "matmul_gflops": "matmul GFLOP/s"}
     table = rows[[column for column in columns if column in rows]].rename(columns=columns)
     labels = [
-        f"{row.case}{' (extrapolated)' * bool(row.extrapolated)}" for row in rows.itertuples()
+        f"{row.case} (extrapolated)" if row.extrapolated else row.case for row in rows.itertuples()
     ]
     return table.set_axis(labels)
 
@@ -39,59 +41,53 @@ def slope(x: pd.Series, y: pd.Series) -> tuple[float, float]:
 
 
 def targets(costs: pd.DataFrame) -> pd.DataFrame:
-    """Each target of the project, what was measured, and whether that meets it."""
+    """What was measured beside each goal in the clone's ``results/goals.csv``."""
     few, many = (series(costs, name).set_index("case") for name in ("targets", "imagenet"))
     classes, images = series(costs, "classes"), series(costs, "images")
-    largest, next_largest = classes.iloc[-1], classes.iloc[-2]
-    growth = (largest.seconds / largest.classes) / (next_largest.seconds / next_largest.classes)
     memory = "gpu_gb" if "gpu_gb" in costs else "peak_gb"
-    extrapolated = " (baseline extrapolated)" * bool(many.extrapolated["baseline"])
+    each_class = classes.seconds / classes.classes
+    note = " (baseline extrapolated)" if many.extrapolated["baseline"] else ""
     baseline = few.seconds["baseline"]
-    rows = {
-        "Speed-up of TPT, 300 classes": (baseline / few.seconds["tpt"], "≥", 6),
-        f"The same, 1,000 classes{extrapolated}": (
-            many.seconds["baseline"] / many.seconds["tpt"],
-            "≥",
-            10,
-        ),
-        "With cached features, 300 classes": (baseline / few.seconds["cached-tpt"], "≥", 40),
-        "Six methods, 300 classes (baseline: six times its TPT)": (
-            len(SIX) * baseline / few.seconds["six"],
-            "≥",
-            18,
-        ),
-        "UC-TPT's time over TPT's, 1,000 classes": (
-            many.seconds["uc-tpt"] / many.seconds["tpt"],
-            "≤",
-            1.25,
-        ),
-        "Peak GB, UC-TPT and O-TPT, 1,000 classes": (
-            many[memory][["uc-tpt", "o-tpt"]].max(),
-            "≤",
-            4,
-        ),
-        "Peak GB, UC-TPT, 10,000 classes": (largest[memory], "≤", 8),
-        "Image tower over the matrix-multiply rate": (
-            pd.concat([few, many]).image_share.median(),
-            "≥",
-            0.85,
-        ),
-    }
-    table = [
+    measured = [
+        ("tpt-300", "Speed-up of TPT, 300 classes", baseline / few.seconds["tpt"]),
         (
-            value,
-            f"{sign} {goal}",
-            "met" if (value >= goal if sign == "≥" else value <= goal) else "missed",
-        )
-        for value, sign, goal in rows.values()
+            "tpt-1000",
+            f"The same, 1,000 classes{note}",
+            many.seconds["baseline"] / many.seconds["tpt"],
+        ),
+        ("cached", "With cached features, 300 classes", baseline / few.seconds["cached-tpt"]),
+        (
+            "six",
+            "Six methods, 300 classes (baseline: six times its TPT)",
+            len(SIX) * baseline / few.seconds["six"],
+        ),
+        (
+            "overhead",
+            "UC-TPT's time over TPT's, 1,000 classes",
+            many.seconds["uc-tpt"] / many.seconds["tpt"],
+        ),
+        (
+            "memory-1000",
+            "Peak GB, UC-TPT and O-TPT, 1,000 classes",
+            many[memory][["uc-tpt", "o-tpt"]].max(),
+        ),
+        ("memory-10000", "Peak GB, UC-TPT, 10,000 classes", classes[memory].iloc[-1]),
+        (
+            "image-tower",
+            "Image tower over the matrix-multiply rate",
+            pd.concat([few, many]).image_share.median(),
+        ),
     ]
-    table += [
-        (growth, "near 1", ""),
-        (images[memory].iloc[-1] / images[memory].iloc[0], "near 1", ""),
-    ]
-    labels = [
-        *rows,
-        "Time for each class at 10,000 over that at 1,000",
-        "Memory, ten times the images",
-    ]
-    return pd.DataFrame(table, labels, ["measured", "goal", ""])
+    goals, rows = pd.read_csv(results_folder() / "goals.csv", index_col="goal"), {}
+    for key, label, value in measured:
+        bound, goal = goals.loc[key]
+        is_met = value >= goal if bound == "≥" else value <= goal
+        rows[label] = value, f"{bound} {goal:g}", "met" if is_met else "missed"
+    growth = each_class.iloc[-1] / each_class.iloc[-2]
+    rows["Time for each class at 10,000 over that at 1,000"] = growth, "near 1", ""
+    rows["Memory, ten times the images"] = (
+        images[memory].iloc[-1] / images[memory].iloc[0],
+        "near 1",
+        "",
+    )
+    return pd.DataFrame(rows.values(), list(rows), ["measured", "goal", ""])

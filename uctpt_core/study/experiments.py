@@ -36,7 +36,7 @@ class Experiment:
     precisions: tuple[str | None, ...] = (None,)
     keep: tuple[str, ...] = ()
     folder: str = ""  # experiments that share a folder share their records
-    deep_rows: dict[str, Variant] = field(default_factory=dict)  # too deep for the small model
+    deep_rows: dict[str, Variant] = field(default_factory=dict)  # rows that `small` does not run
     paper_only: tuple[str, ...] = ()  # datasets too large to fetch on Colab
     paper: int | None = None
     # dataset: how many images SigLIP takes under the cpu profile; None for all
@@ -56,7 +56,10 @@ def _sweep(symbol: str, option: str, values: Iterable[Any], default: Any) -> dic
     }
 
 
-_ALL = _methods(METHODS)
+_LATER = _methods(("soc", "cots", "e-cots", "uc-tpt-cots"))
+_ALL = _methods(name for name in METHODS if name not in _LATER)
+# Table 1, SoC, and the rivals that cost no further pass of a tower.
+_TABLE_1_AND_LATER = _methods((*PAPER_METHODS, "zero", "tpt-sals")) | _LATER
 _SIX = ("dtd", "pets", "caltech101", "ucf101", "flowers102", "aircraft")
 _NINE = (*_SIX, "eurosat", "cars", "food101-published")
 _FIVE = ("dtd", "flowers102", "pets", "eurosat", "cars")
@@ -73,32 +76,114 @@ CHECKPOINTS = {"CoOp": "coop.pt", "CoCoOp": "cocoop.pt", "MaPLe": "maple.pt"}
 
 
 def _ablation(rows: dict[str, Variant], gpu: tuple[str, ...] = _SIX, **more: Any) -> Experiment:
-    cpu: dict[str, int | None] = {"pacs-art": 200, "cifar10": 300}
-    return Experiment(rows, cpu, gpu, 50, keep=("geometry", "signs"), folder="ablations", **more)
+    more.setdefault("cpu", {"pacs-art": 200, "cifar10": 300})
+    return Experiment(
+        rows, gpu=gpu, colab=50, keep=("geometry", "signs"), folder="ablations", **more
+    )
+
+
+def _without_regulariser(rows: dict[str, Variant]) -> dict[str, Variant]:
+    return {label: row | {"reg_weight": 0} for label, row in rows.items()}
+
+
+_ON_SIGLIP: dict[str, Any] = {"siglip": {"eurosat": 100}}  # for the ablations that it has time for
+_TABLE_4 = {
+    " + ".join(terms): variant(uncertainties=",".join(terms)) if count < 3 else variant()
+    for count in (1, 2, 3)
+    for terms in combinations(_TERMS, count)
+}
+_TABLE_5 = {
+    "traditional": variant(objective="entropy", gate="none"),
+    "shape only": variant(gate="none"),
+    "uncertainty only": variant(objective="entropy"),
+    "full": variant(),
+}
+_READINGS = {
+    "uc-tpt": variant(),
+    "uc-tpt-literal": variant("uc-tpt-literal"),
+    "Eq. 11 as printed": variant(scale_noisy_logits=False),
+    "Eq. 20 summed": variant(pair_reduction="sum"),
+    "distinct classes": variant(pairs="active"),
+    "all classes": variant(pairs="all"),
+    "target detached": variant(detach_target=True),
+    "Jacobian of logits": variant(jacobian_of="logits"),
+    "top 3 classes": variant(jacobian_classes=3),
+}
+# Every reading that the paper's text allows, to hold against its Table 6 and Appendix F.
+_TABLE_6 = {
+    **_methods(("zero-shot", "o-tpt", "a-tpt", "uc-tpt", "uc-tpt-literal")),
+    "vector injection": variant(injection="vector"),
+    "vector, mapper tuned": variant(injection="vector", tune_mapper=True),
+    "Jacobian of logits": variant(jacobian_of="logits"),
+    "Jacobian of all logits": variant(jacobian_of="logits", jacobian_mass=1),
+    "all classes": variant(pairs="all"),
+    "running normalisation": variant(normalisation="running"),
+    "confident tenth of views": variant(select=0.1),
+    "target detached, no regulariser": variant(detach_target=True, reg_weight=0),
+    "no regulariser": variant(reg_weight=0),
+}
 
 
 EXPERIMENTS: dict[str, Experiment] = {
     "zero-shot": Experiment(
         _methods(["zero-shot"]),
-        {},
-        ("eurosat",),
+        cpu={},
+        gpu=("eurosat",),
+        colab=1000,
         models=_WITH_SIGLIP,
         siglip=dict.fromkeys(
             ("eurosat", "pets", "caltech101", "flowers102", "cifar10", *PACS, "busi", "retina")
         ),
     ),
+    "eurosat": Experiment(
+        _ALL | _LATER,
+        cpu={},
+        gpu=("eurosat",),
+        models=("siglip",),
+        keep=("geometry",),
+        folder="main",
+        siglip={"eurosat": 500},
+    ),
+    "confident-errors": Experiment(
+        _TABLE_6,
+        cpu={},
+        gpu=("eurosat",),
+        models=_WITH_SIGLIP,
+        siglip={"eurosat": None},
+        confident_errors=True,
+    ),
     "main": Experiment(
         _ALL,
-        dict.fromkeys(("pets", "caltech101", "cifar10")),
-        ("imagenet", *_NINE),
-        models=_BOTH,
+        cpu=dict.fromkeys(("pets", "caltech101", "cifar10")),
+        gpu=("imagenet", *_NINE),
+        models=(*_BOTH, "siglip"),
         keep=("geometry",),
+        deep_rows=_LATER,
         paper_only=("sun397",),
+        siglip={"eurosat": 500, "cifar10": 200, "pets": 111},
+        siglip_rows=_TABLE_1_AND_LATER,
     ),
-    "domain-shift": Experiment(_ALL, dict.fromkeys(PACS), (*PACS, *DOMAINNET)),
-    "natural-shift": Experiment(_ALL, {}, NATURAL_SHIFTS, models=_BOTH),
-    "biomedical": Experiment(_ALL, {}, BIOMEDICAL, models=("biomedclip",)),
-    "remote-sensing": Experiment(_ALL, {}, REMOTE_SENSING, models=("remoteclip",)),
+    "domain-shift": Experiment(
+        _ALL,
+        cpu=dict.fromkeys(PACS),
+        gpu=(*PACS, *DOMAINNET),
+        deep_rows=_LATER,
+        siglip=dict.fromkeys(PACS, 28),
+        siglip_rows=_TABLE_1_AND_LATER,
+    ),
+    "natural-shift": Experiment(_ALL, cpu={}, gpu=NATURAL_SHIFTS, models=_BOTH, deep_rows=_LATER),
+    "biomedical": Experiment(
+        _ALL,
+        cpu={},
+        gpu=BIOMEDICAL,
+        models=("biomedclip",),
+        deep_rows=_LATER,
+        siglip={"busi": 60, "retina": 60},
+        siglip_rows=_TABLE_1_AND_LATER,
+    ),
+    "remote-sensing": Experiment(
+        _ALL, cpu={}, gpu=REMOTE_SENSING, models=("remoteclip",), deep_rows=_LATER
+    ),
     "learned-prompts": Experiment(
         {
             f"{trainer} + {method}": variant(method, checkpoint=file)
@@ -143,23 +228,14 @@ EXPERIMENTS: dict[str, Experiment] = {
             "regulariser alone": variant("regulariser-only", regularisers="topology"),
         },
         _NINE,
+        **_ON_SIGLIP,
     ),
-    "uncertainty-terms": _ablation(
-        {
-            " + ".join(terms): variant(uncertainties=",".join(terms)) if count < 3 else variant()
-            for count in (1, 2, 3)
-            for terms in combinations(_TERMS, count)
-        },
-        _NINE,
+    "uncertainty-terms": _ablation(_TABLE_4, _NINE, **_ON_SIGLIP),
+    "uncertainty-terms-alone": _ablation(
+        _without_regulariser(_TABLE_4), _NINE, cpu={}, **_ON_SIGLIP
     ),
-    "loss-shape": _ablation(
-        {
-            "traditional": variant(objective="entropy", gate="none"),
-            "shape only": variant(gate="none"),
-            "uncertainty only": variant(objective="entropy"),
-            "full": variant(),
-        }
-    ),
+    "loss-shape": _ablation(_TABLE_5, **_ON_SIGLIP),
+    "loss-shape-alone": _ablation(_without_regulariser(_TABLE_5), cpu={}, **_ON_SIGLIP),
     "conditioning": _ablation(
         {
             "none": variant(injection="none"),
@@ -224,33 +300,19 @@ EXPERIMENTS: dict[str, Experiment] = {
     "steps": _ablation(
         _sweep("steps", "steps", range(1, 6), 1), ("imagenet-v2",), models=("RN50",)
     ),
-    "readings": _ablation(
-        {
-            "uc-tpt": variant(),
-            "uc-tpt-literal": variant("uc-tpt-literal"),
-            "Eq. 11 as printed": variant(scale_noisy_logits=False),
-            "Eq. 20 summed": variant(pair_reduction="sum"),
-            "distinct classes": variant(pairs="active"),
-            "all classes": variant(pairs="all"),
-            "target detached": variant(detach_target=True),
-            "Jacobian of logits": variant(jacobian_of="logits"),
-            "top 3 classes": variant(jacobian_classes=3),
-        },
-        ("eurosat", "pets"),
-    ),
+    "readings": _ablation(_READINGS, ("eurosat", "pets"), **_ON_SIGLIP),
 }
 
 # The "cost" experiment, on ViT-B-16:random: series, case, classes, images, method options.
 CostCase = tuple[str, str, int, int, dict[str, Any]]
-COSTS: list[CostCase] = [
-    *(("targets", case, 300, 2, {}) for case in ("baseline", "tpt", "cached-tpt", "six")),
-    *(("imagenet", case, 1000, 2, {}) for case in ("baseline", "tpt", "uc-tpt")),
-    *(("imagenet", case, 1000, 1, {}) for case in ("o-tpt", "a-tpt")),
-    *(("classes", "cached-uc-tpt", count, 2, {}) for count in (30, 100, 300, 1000)),
-    ("classes", "cached-uc-tpt", 10_000, 1, {}),
-    *(("views", "uc-tpt", 30, 1, {"views": count}) for count in (8, 24, 64)),
-    *(("probes", "cached-uc-tpt", 100, 3, {"probes": count}) for count in (1, 4, 16)),
-    *(("noise", "cached-uc-tpt", 100, 3, {"noise_samples": count}) for count in (5, 50, 500)),
-    ("exact", "cached-uc-tpt", 30, 1, {"jacobian": "exact"}),
-    *(("images", "run", 30, count, {"views": 4}) for count in (4, 40)),
-]
+COSTS: list[CostCase] = []
+COSTS += [("targets", case, 300, 2, {}) for case in ("baseline", "tpt", "cached-tpt", "six")]
+COSTS += [("imagenet", case, 1000, 2, {}) for case in ("baseline", "tpt", "uc-tpt")]
+COSTS += [("imagenet", case, 1000, 1, {}) for case in ("o-tpt", "a-tpt")]
+COSTS += [("classes", "cached-uc-tpt", count, 2, {}) for count in (30, 100, 300, 1000)]
+COSTS += [("classes", "cached-uc-tpt", 10_000, 1, {})]
+COSTS += [("views", "uc-tpt", 30, 1, {"views": count}) for count in (8, 24, 64)]
+COSTS += [("probes", "cached-uc-tpt", 100, 3, {"probes": count}) for count in (1, 4, 16)]
+COSTS += [("noise", "cached-uc-tpt", 100, 3, {"noise_samples": count}) for count in (5, 50, 500)]
+COSTS += [("exact", "cached-uc-tpt", 30, 1, {"jacobian": "exact"})]
+COSTS += [("images", "run", 30, count, {"views": 4}) for count in (4, 40)]

@@ -3,7 +3,8 @@
 import json
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,17 +15,29 @@ import pandas as pd
 import uctpt_core as uctpt
 from uctpt_core.bench.suite import Result, run_case
 from uctpt_core.bench.workload import Workload
-from uctpt_core.data.dataset import Dataset
+from uctpt_core.data.catalogue import DATASETS
+from uctpt_core.data.dataset import Dataset, balanced_order
 from uctpt_core.data.loading import MissingDataset, load_dataset
 from uctpt_core.errors import InputError, unknown
-from uctpt_core.evaluation.records import MANIFEST, load_run
+from uctpt_core.evaluation.manifest import MANIFEST, stored_precision
+from uctpt_core.evaluation.records import load_run
 from uctpt_core.files import atomic_write
-from uctpt_core.study.experiments import COSTS, EXPERIMENTS, PROFILES, Experiment, Variant, key_of, variant
+from uctpt_core.study.experiments import (
+    COSTS,
+    EXPERIMENTS,
+    PROFILES,
+    Experiment,
+    Variant,
+    key_of,
+    variant,
+)
 
 if TYPE_CHECKING:
     from uctpt_core.models.model import Model
 
 COST = "cost"
+CONFIDENT = 0.8  # Table 6 looks at errors that begin above this confidence.
+SECONDS_A_ROW = 0.25
 # A model, its rows, and how many images of each dataset it takes.
 Plan = tuple[str, dict[str, Variant], dict[str, int | None]]
 
@@ -64,20 +77,48 @@ class Recorder:
 
     def record(self, names: Sequence[str] = ()) -> list[str]:
         """Run the named experiments, or all. Returns what had to be left out, and why."""
-        left_out = []
+        left_out, unfinished = [], []
         for job in self.jobs(names):
             methods, missing = self._with_checkpoints(job.methods)
             left_out += [f"{job.dataset}: {file} is not among the checkpoints" for file in missing]
+            if methods and not self._is_finished(replace(job, methods=methods)):
+                unfinished.append(replace(job, methods=methods))
+        if unfinished and self.progress and self.profile != "cpu":
+            print(self.plan(unfinished), file=sys.stderr, flush=True)
+        for job in unfinished:
             try:
-                dataset = self.dataset(job.dataset) if methods else None
+                dataset = self.dataset(job.dataset)
             except MissingDataset as error:
                 left_out.append(str(error))
-                continue
-            if dataset:
-                self._run(job, dataset, methods)
+            else:
+                self._run(job, dataset, job.methods)
         if COST in names or not names:
             self.record_costs()
         return list(dict.fromkeys(left_out))
+
+    def plan(self, jobs: Sequence[Job]) -> str:
+        """What ``jobs`` will download, and roughly how long they will take."""
+        from uctpt_core.data.download import download_size, is_present
+
+        # Several datasets may come in one archive.
+        absent = {
+            DATASETS[job.dataset].home: job.dataset
+            for job in jobs
+            if not is_present(job.dataset, self.data_root)
+        }
+        sizes = [download_size(name) for name in absent.values()]
+        fetched = f"{sum(filter(None, sizes)) / 1e9:.1f} GB to download"
+        if None in sizes:
+            fetched += f", and {sizes.count(None)} of unknown size"
+        rows = 0
+        for job in jobs:
+            images = min(filter(None, (job.limit, DATASETS[job.dataset].size)), default=0)
+            rows += max(0, images - self._recorded(job)) * len(job.methods)
+        return (
+            f"{len(jobs)} unfinished runs need {len(absent)} more datasets: {fetched}. They make "
+            f"{rows:,} predictions. At {SECONDS_A_ROW} s each, which is a guess for a T4, that "
+            f"takes {rows * SECONDS_A_ROW / 60:,.0f} minutes."
+        )
 
     def jobs(self, names: Sequence[str] = ()) -> list[Job]:
         """The runs behind the experiments; those with one folder are joined, to share work."""
@@ -93,17 +134,13 @@ class Recorder:
         """For each run, how many images every one of its methods has, and how many are wanted."""
         rows = []
         for job in self.jobs(names):
-            counts: Any = {}
-            if (job.folder / MANIFEST).exists():
-                counts = load_run(job.folder).records(columns=[]).method.value_counts()
             try:
-                wanted: int | str = len(
-                    load_dataset(job.dataset, self.data_root).items[: job.limit]
-                )
+                wanted: int | str = len(self._paths(job, load_dataset(job.dataset, self.data_root)))
             except MissingDataset:
                 wanted = f"{job.limit or 'all'} (no data here)"
-            recorded = min(counts.get(method, 0) for method in job.methods)
-            rows.append((job.folder.relative_to(self.out), len(job.methods), recorded, wanted))
+            rows.append(
+                (job.folder.relative_to(self.out), len(job.methods), self._recorded(job), wanted)
+            )
         if COST in names or not names:
             rows.append((Path(self.profile, "cost.json"), 1, len(self.costs()), len(COSTS)))
         return pd.DataFrame(rows, columns=["run", "methods", "recorded", "wanted"])
@@ -203,10 +240,59 @@ class Recorder:
                 missing.add(file.name)
         return found, missing
 
+    def _recorded(self, job: Job) -> int:
+        """How many images every one of a job's methods has."""
+        if not (job.folder / MANIFEST).exists():
+            return 0
+        counts = load_run(job.folder).records(columns=[]).method.value_counts()
+        return min(counts.get(method, 0) for method in job.methods)
+
+    def _is_finished(self, job: Job) -> bool:
+        """Judged from the records where that is possible, so that no dataset need be fetched."""
+        if not (job.folder / MANIFEST).exists():
+            return False
+        manifest = load_run(job.folder).manifest
+        wanted = min(filter(None, (job.limit, manifest["dataset"]["size"])))
+        with suppress(MissingDataset):
+            if job.confident_errors:
+                wanted = len(self._confident_errors(job))
+            elif self.profile == "cpu":  # Its data may be a subset of the full size.
+                wanted = len(load_dataset(job.dataset, self.data_root).items[: job.limit])
+        return self._recorded(job) + len(manifest["skipped"]) >= wanted
+
+    def _paths(self, job: Job, dataset: Dataset) -> list[str]:
+        """The images that a job runs on."""
+        if job.confident_errors:
+            return self._confident_errors(job)
+        return [item.path for item in balanced_order(dataset.items, 0)[: job.limit]]
+
+    def _zero_shot_job(self, job: Job) -> Job:
+        (found,) = [one for one in self.jobs(["zero-shot"]) if one.folder.name == job.folder.name]
+        return found
+
+    def _confident_errors(self, job: Job) -> list[str]:
+        """The images that the "zero-shot" experiment got wrong with a confidence above 0.8."""
+        folder = self._zero_shot_job(job).folder
+        if not (folder / MANIFEST).exists():
+            return []
+        scores = load_run(folder).scores("zero-shot")
+        return list(scores.paths[~scores.correct & (scores.confidence > CONFIDENT)])[: job.limit]
+
     def _run(self, job: Job, dataset: Dataset, methods: dict[str, Variant]) -> None:
-        model = self.model(job.model, job.precision)
-        flags: dict[str, Any] = {"limit": job.limit, "keep": job.keep, "progress": self.progress}
-        uctpt.run(model, dataset, job.folder, methods, seed=job.seed, subset_seed=0, **flags)
+        if job.confident_errors and not self._is_finished(first := self._zero_shot_job(job)):
+            self._run(first, dataset, first.methods)
+        precision = job.precision or self.precision or stored_precision(job.folder)
+        uctpt.run(
+            self.model(job.model, precision),
+            dataset,
+            job.folder,
+            methods,
+            only=self._paths(job, dataset),
+            seed=job.seed,
+            subset_seed=0,
+            keep=job.keep,
+            progress=self.progress,
+        )
 
 
 def _run_name(model: str, dataset: str, seed: int, precision: str | None) -> str:

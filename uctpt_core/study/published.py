@@ -5,12 +5,23 @@ from pathlib import Path
 
 import pandas as pd
 
-from uctpt_core.errors import unknown
+from uctpt_core.errors import InputError, unknown
 
 ROW = ["model", "method", "setting"]
 CELL = [*ROW, "dataset", "metric"]
 AVERAGE = "average"
 _FLOAT_SLACK = 1e-9
+
+
+def results_folder() -> Path:
+    """The ``results`` folder of the clone that a notebook runs in."""
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        if (folder / "results" / "published").is_dir():
+            return folder / "results"
+    raise InputError(
+        "This needs the records in a clone of the project. Clone it, run "
+        '`pip install ".[notebooks]"` there, and open the notebook from its notebooks folder.'
+    )
 
 
 def published_names(folder: Path) -> list[str]:

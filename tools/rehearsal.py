@@ -22,6 +22,7 @@ from uctpt_core.bench.workload import Workload
 from uctpt_core.data.dataset import Dataset, Item
 from uctpt_core.models.loading import load_model
 from uctpt_core.models.model import Model
+from uctpt_core.study.book import Study
 from uctpt_core.study.experiments import CHECKPOINTS, Variant
 from uctpt_core.study.recording import Job, Recorder
 
@@ -114,6 +115,22 @@ class Rehearsal(Recorder):
         jobs = super()._jobs_of(name)
         return [job for job in jobs if job.dataset in (jobs[-1].dataset, "pets", "eurosat")]
 
+    def _confident_errors(self, job: Job) -> list[str]:
+        """Random weights may make none, so every image stands in."""
+        return [item.path for item in self.dataset(job.dataset).items]
+
     def _run(self, job: Job, dataset: Dataset, methods: dict[str, Variant]) -> None:
         few = {key: row | {"views": min(4, row.get("views", 4))} for key, row in methods.items()}
         super()._run(job, dataset, few)
+
+
+def stand_in(folder: str) -> None:
+    """Make every ``Study`` in this process rehearse in ``folder``, in place of recording."""
+    real_start = Study.__init__
+
+    def start(study: Study, profile: str = "cpu") -> None:
+        real_start(study, profile)
+        study.recorder = rehearsal = Rehearsal(profile, Path(folder))
+        study.model_name = rehearsal.tiny
+
+    Study.__init__ = start  # type: ignore[method-assign, assignment]

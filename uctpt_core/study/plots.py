@@ -11,15 +11,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from uctpt_core.evaluation.metrics import bin_index
+from uctpt_core.report.colours import COLOURS, MARKERS
 
-# Okabe and Ito's colour-blind-safe palette. A variant keeps its parent's colour.
-COLOURS = {
-    **{"zero-shot": "#000000", "tpt": "#E69F00", "r-tpt": "#CC79A7", "c-tpt": "#56B4E9"},
-    **{"o-tpt": "#009E73", "a-tpt": "#D55E00", "uc-tpt": "#0072B2"},
+# A variant keeps its parent's colour.
+PARENTS = {
+    "uc-tpt-literal": "uc-tpt",
+    "a-tpt-released": "a-tpt",
+    "tpt-sals": "tpt",
+    "uc-tpt-cots": "uc-tpt",
 }
-PARENTS = {"uc-tpt-literal": "uc-tpt", "a-tpt-released": "a-tpt", "tpt-sals": "tpt"}
 GREY = "#777777"
-MARKERS = "osD^vP*Xph<>d"
 LINES = ("-", "--", "-.", ":")
 
 

@@ -6,8 +6,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from uctpt_core.method.linearised import Linearised
-from uctpt_core.method.point import Point, remember
+from uctpt_core.engine.linearised import Linearised
+from uctpt_core.engine.point import Point
 from uctpt_core.method.uncertainty import softmax_tangent
 from uctpt_core.seeds import stream
 
@@ -26,7 +26,7 @@ def hutchinson_sensitivity(point: Point, probes: int, of: str, draw: str) -> Ten
 
     p, total = point.logits.softmax(-1), torch.zeros_like(point.logits)
     for index in range(probes):
-        moved = remember(point.memo, (draw, index), partial(logit_tangent, index))
+        moved = point.once_for_all_methods((draw, index), partial(logit_tangent, index))
         total += (moved if of == "logits" else softmax_tangent(p, moved)).square()
     return total / probes
 

@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from uctpt_core.engine.point import Point
+from uctpt_core.engine.sensitivity import exact_sensitivity, hutchinson_sensitivity
 from uctpt_core.method import uncertainty
 from uctpt_core.method.gates import gate
-from uctpt_core.method.point import Point, remember
-from uctpt_core.method.sensitivity import exact_sensitivity, hutchinson_sensitivity
 from uctpt_core.method.settings import Settings
-from uctpt_core.method.uncertainty import RunningRange
 from uctpt_core.seeds import stream
+
+# What a method carries from one image to the next. Its holder only saves and restores it.
+Carried = uncertainty.RunningRange
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Weights:
     normalised: Tensor | None = None
 
 
-def weigh_views(point: Point, settings: Settings, draw: str, running: RunningRange) -> Weights:
+def weigh_views(point: Point, settings: Settings, draw: str, running: Carried) -> Weights:
     """Eq. 9 to 17. No gradient passes through any of it."""
     if settings.gate == "none":
         return Weights(point.logits.new_ones(len(point.logits)))
@@ -49,9 +51,8 @@ def _variance(point: Point, settings: Settings, draw: str) -> Tensor:
     views, channels = point.image.shape
     # Samples first, so that a larger K extends a smaller one.
     normal = stream(draw, "noise").standard_normal((settings.noise_samples, views, channels), "f")
-    noise = settings.sigma * torch.from_numpy(normal).to(
-        point.image.device, non_blocking=True
-    ).transpose(0, 1)
+    noise = torch.from_numpy(normal).to(point.image.device, non_blocking=True)
+    noise = settings.sigma * noise.transpose(0, 1)  # [N, K, d]
     scale = point.towers.scale if settings.scale_noisy_logits else 1.0
     return uncertainty.variance_uncertainty(point.image, point.text, noise, scale)
 
@@ -59,7 +60,7 @@ def _variance(point: Point, settings: Settings, draw: str) -> Tensor:
 def _jacobian(point: Point, settings: Settings, draw: str) -> Tensor:
     of = settings.jacobian_of
     if settings.jacobian == "exact":  # Eq. 13 takes the norm, Eq. 36 its square.
-        sensitivity = remember(point.memo, of, lambda: exact_sensitivity(point, of)).sqrt()
+        sensitivity = point.once_for_all_methods(of, lambda: exact_sensitivity(point, of)).sqrt()
     else:
         p = point.logits.softmax(-1)
         likely = uncertainty.likely_classes(p, settings.jacobian_mass, settings.jacobian_classes)

@@ -1,48 +1,19 @@
 """A tower's output at one prompt, with its derivatives, in bounded memory."""
 
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.functional import linear
-from torch.overrides import TorchFunctionMode
+
+from uctpt_core.engine.tangents import Tape
 
 Part = Callable[..., Tensor]
 LOSS_SCALES = (2.0**10, 2.0**5, 1.0, 2.0**-5)
 TANGENT_SCALE = 2.0**-5  # A ±1 probe is some fifty times a word vector.
-
-
-class Tape(TorchFunctionMode):
-    """Keeps the outputs of a pass's linear layers, so that a tangent needs one product in each.
-
-    Left alone, forward mode makes three: the output again, the tangent, and a
-    product with the frozen weight's tangent, which is zero.
-    """
-
-    def __init__(self, replay: Iterable[Tensor] = ()) -> None:
-        super().__init__()
-        self.outputs: list[Tensor] = []
-        self.replay = iter(replay)
-
-    def __torch_function__(
-        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        if function is not linear:
-            return function(*args, **kwargs or {})
-        (x, tangent), weight = forward_ad.unpack_dual(args[0]), args[1]
-        output = next(self.replay, None)
-        if output is None:
-            output = linear(args[0] if tangent is None else x, *args[1:])
-        if tangent is not None:
-            return forward_ad.make_dual(output, linear(tangent, weight))
-        if torch.is_grad_enabled():
-            self.outputs.append(output.detach())
-        return output
 
 
 class Linearised:
@@ -59,10 +30,10 @@ class Linearised:
         self.inputs = [x.detach().clone().requires_grad_() for x in inputs]
         self.outputs, self.tapes = [], [Tape() for _ in parts]
         for index, (part, tape) in enumerate(zip(parts, self.tapes, strict=True)):
-            with torch.set_grad_enabled(index < graphs), tape if index < graphs else nullcontext():
+            keeps_graph = index < graphs
+            with torch.set_grad_enabled(keeps_graph), tape if keeps_graph else nullcontext():
                 self.outputs.append(part(*self.inputs))
         self.value = torch.cat([output.detach() for output in self.outputs])
-        self.memo: dict[Any, Any] = {}  # for results that depend on this value alone
 
     def pull(self, cotangent: Tensor) -> list[Tensor]:
         """The vector-Jacobian product: a loss's gradient at the value, carried to each input."""

@@ -1,4 +1,4 @@
-"""Both towers at one prompt, and the work that images and methods share there."""
+"""Both towers at one prompt: their features, and derivatives with respect to that prompt."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
@@ -7,7 +7,9 @@ from typing import Any, Protocol, TypeVar
 import torch
 from torch import Tensor
 
-from uctpt_core.method.linearised import Linearised, Part
+from uctpt_core.engine.linearised import Linearised, Part
+from uctpt_core.engine.sharing import remember
+from uctpt_core.errors import InputError
 
 T = TypeVar("T")
 
@@ -15,18 +17,21 @@ T = TypeVar("T")
 class Towers(Protocol):
     """What the loop needs of a model bound to a class list and a starting prompt."""
 
-    scale: float
-    half: bool
-    ignores_scalars: bool
-    prompt: Tensor  # [m, w]
+    scale: float  # from cosines to logits
+    half: bool  # whether the towers compute in float16
+    ignores_scalars: bool  # whether the scalar of Eq. 7 has no effect
+    prompt: Tensor  # [m, w], at the start
     shift: Callable[[Tensor], Tensor] | None  # CoCoOp: view 0's feature to a change of prompt
-    shared: dict[Hashable, Any]  # what every image can reuse
+    shared: dict[Hashable, Any]  # work shared between images
 
     def manual(self) -> Tensor:
         """The frozen features [C, d] of the manual prompt."""
 
     def text_parts(self, layer: int, separate: bool = False) -> tuple[list[Part], int]:
-        """Chunks of the classes as functions of (prompt, offset), and how many graphs fit."""
+        """The text tower, as one function of (prompt, offset) for each chunk of the classes.
+
+        The number says how many of the chunks have room to keep their activations.
+        """
 
     def image_parts(self, views: Tensor | None, chunk: int | None = None) -> list[Part]:
         """Chunks of the views as functions of the prompt; none unless it reaches them (MaPLe)."""
@@ -40,21 +45,19 @@ class Sample:
     features: Tensor | None  # [N, d]; None when they depend on the prompt
     stages: Sequence[Tensor]  # each image stage's mean [w]
     views: Tensor | None = None  # [N, 3, S, S], when the features depend on the prompt
-    shared: dict[Hashable, Any] = field(default_factory=dict)  # what every method can reuse
-
-
-def remember(memo: dict[Any, Any], key: Any, compute: Callable[[], T]) -> T:
-    """``compute()``, once for each key."""
-    if key not in memo:
-        memo[key] = compute()
-    return memo[key]
+    shared: dict[Hashable, Any] = field(default_factory=dict)  # work shared between methods
 
 
 class Point:
-    """Image features [N, d], text features [C, d] and logits [N, C] at one prompt."""
+    """Image features [N, d], text features [C, d] and logits [N, C] at one prompt.
 
-    def __init__(self, towers: Towers, sample: Sample, text: Linearised, layer: int) -> None:
-        self.towers, self.sample, self.layer = towers, sample, layer
+    Only at the start that all images and methods have in common, ``is_start``, is work shared.
+    """
+
+    def __init__(
+        self, towers: Towers, sample: Sample, text: Linearised, layer: int, is_start: bool = False
+    ) -> None:
+        self.towers, self.sample, self.layer, self.is_start = towers, sample, layer, is_start
         self.text_tower, self.prompt = text, text.inputs[0].detach()
         parts = towers.image_parts(sample.views)
         self.image_tower = Linearised(parts, [self.prompt], half=towers.half) if parts else None
@@ -63,18 +66,30 @@ class Point:
         self.image, self.text = image, text.value
         self.cosines = self.image @ self.text.T
         self.logits = towers.scale * self.cosines
-        self.memo: dict[Hashable, Any] = {}
+
+    def once_for_all_images(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """``compute()``, which depends on the text features alone."""
+        return remember(self.towers.shared, key if self.is_start else None, compute)
+
+    def once_for_all_methods(self, key: Hashable | None, compute: Callable[[], T]) -> T:
+        """``compute()``, which depends on this image and on what ``key`` names."""
+        is_shared = self.is_start and key is not None
+        return remember(self.sample.shared, (self.towers, key) if is_shared else None, compute)
 
     def leaves(self) -> tuple[Tensor, Tensor]:
-        """The image and text features, ready for a loss to be built on them."""
-        return self.image.detach().requires_grad_(), self.text.detach().requires_grad_()
+        """The image and text features, cut off from the towers, for a loss to be built on."""
+        image = self.image.detach().requires_grad_(self.image_tower is not None)
+        return image, self.text.detach().requires_grad_()
 
     def gradient(self, loss: Tensor, image: Tensor, text: Tensor) -> list[Tensor]:
         """The gradient of a loss on :meth:`leaves`, for the prompt and any offset."""
-        at_image, at_text = torch.autograd.grad(loss, [image, text], allow_unused=True)
-        gradients = self.text_tower.pull(at_text)
-        if self.image_tower and at_image is not None:
-            gradients[0] += self.image_tower.pull(at_image)[0]
+        leaves = [text, image] if self.image_tower else [text]
+        at_leaves = torch.autograd.grad(loss, leaves, allow_unused=True)
+        if at_leaves[0] is None:
+            raise InputError("The loss must depend on the logits or the text features.")
+        gradients = self.text_tower.pull(at_leaves[0])
+        if self.image_tower and at_leaves[1] is not None:
+            gradients[0] += self.image_tower.pull(at_leaves[1])[0]
         return gradients
 
     def logit_tangent(self, direction: Tensor) -> Tensor:
@@ -90,7 +105,8 @@ def point_at(
 ) -> Point:
     """Run the towers on (prompt,) or (prompt, offset); keep graphs if a ``backward`` follows."""
     parts, graphs = towers.text_parts(layer)
-    return Point(towers, sample, Linearised(parts, inputs, graphs * backward, towers.half), layer)
+    text = Linearised(parts, inputs, graphs if backward else 0, towers.half)
+    return Point(towers, sample, text, layer)
 
 
 def shared_start(towers: Towers, sample: Sample) -> Point:
@@ -101,6 +117,7 @@ def shared_start(towers: Towers, sample: Sample) -> Point:
         return Linearised(parts, [towers.prompt], graphs, towers.half)
 
     def point() -> Point:
-        return Point(towers, sample, remember(towers.shared, "start", text), layer=1)
+        start = remember(towers.shared, "start", text)
+        return Point(towers, sample, start, layer=1, is_start=True)
 
-    return remember(sample.shared, towers, point)
+    return remember(sample.shared, (towers, "start"), point)

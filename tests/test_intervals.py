@@ -1,0 +1,65 @@
+"""The intervals hold the truth as often as they say, and are not so wide as to say nothing."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy.stats import binomtest, multinomial
+
+from uctpt_core.evaluation.binomial import paired_interval, proportion_interval
+from uctpt_core.evaluation.intervals import WITH_INTERVAL, Estimate, Margin, average, estimate
+from uctpt_core.evaluation.metrics import ALL_METRICS, Scores
+from uctpt_core.study.coverage import WORLDS, coverage
+
+
+@pytest.mark.parametrize("world", ["calibrated", "calibrated, 94% right", "badly overconfident"])
+def test_coverage(world):
+    found = coverage(WORLDS[world], [50, 400], trials=200)
+    assert {key: share for key, share in found.items() if share < 90} == {}
+
+
+def test_the_study_would_notice_an_interval_that_does_not_hold():
+    found = coverage(WORLDS["calibrated"], [400], 20, ["ece"], bootstrap=True)
+    assert found[400, "ece"] < 50
+
+
+@pytest.mark.parametrize(("hits", "n"), [(0, 9), (4, 9), (9, 9), (300, 1000)])
+def test_an_accuracys_interval_is_scipys(hits, n):
+    assert proportion_interval(hits, n) == pytest.approx(binomtest(hits, n).proportion_ci())
+
+
+def test_the_paired_interval_is_exact():
+    """Summed over every outcome of 14 images, for a grid of chances of a win and of a loss."""
+    n = 14
+    outcomes = [(w, x, n - w - x) for w, x in product(range(n + 1), repeat=2) if w + x <= n]
+    low, high = np.array([paired_interval(wins, losses, n) for wins, losses, _ in outcomes]).T
+    held = []
+    for win, loss in product(np.arange(0, 1, 1 / 16), repeat=2):
+        if win + loss <= 1:
+            chances = multinomial.pmf(outcomes, n, [win, loss, 1 - win - loss])
+            held.append(chances @ ((low <= win - loss) & (win - loss <= high)))
+    assert 0.95 <= min(held) < 0.975
+
+
+def test_intervals_hold_their_estimate_and_resolve_a_clear_effect():
+    method, baseline = (
+        Scores(s.logits[:5000], s.labels[:5000]) for s in WORLDS["badly overconfident"].population()
+    )
+    for metric, minus in product(ALL_METRICS, (None, baseline)):
+        found = estimate(method, metric, minus)
+        assert (
+            found.low <= found.value <= found.high
+            if metric in WITH_INTERVAL
+            else np.isnan(found.low)
+        )
+    softer = Scores(baseline.logits * 0.8, baseline.labels)
+    for metric in ("ece", "gap", "nll", "brier"):
+        assert estimate(softer, metric, baseline).high < 0
+    same = estimate(baseline, "ece", baseline)
+    assert (same.low, same.high) == (0, 0)
+
+
+def test_averaging_shrinks_noise_but_not_bias():
+    pair = [Estimate(1, Margin(3, bias=2), Margin(6)), Estimate(3, Margin(4), Margin(8))]
+    assert (average(pair).low, average(pair).high) == (2 - 2.5 - 1, 2 + 5)
+    assert average(pair, independent=False).high == 2 + 7

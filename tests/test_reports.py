@@ -1,0 +1,119 @@
+"""Many runs in one table, and figures."""
+
+from html import escape
+
+import numpy as np
+import pytest
+from markdown_it import MarkdownIt
+
+import uctpt_core as uctpt
+from tiny import CLASSES, picture
+from uctpt_core.evaluation.metrics import Scores, measure
+from uctpt_core.report.colours import COLOURS, palette
+from uctpt_core.report.figures import reliability_figure
+from uctpt_core.report.results import Results
+from uctpt_core.report.tables import report_text
+
+ODD = "[50%] a_b & $c$ | <i>*\\"
+
+
+@pytest.fixture
+def go(tiny, animals, tmp_path):
+    def go(out, methods=("tpt",), dataset=animals, **options):
+        return uctpt.run(
+            tiny, dataset, tmp_path / "runs" / out, methods, views=4, progress=False, **options
+        )
+
+    return go
+
+
+def test_a_table_of_means_and_deviations(go, animals, tmp_path):
+    few = uctpt.Dataset(
+        "few", animals, ("cat", "dog", "owl"), uctpt.load_dataset(animals).items[2:7]
+    )
+    sets = {"animals": animals, "few": few}
+    runs = [
+        [go(f"{name}{seed}", dataset=data, seed=seed) for seed in range(3)]
+        for name, data in sets.items()
+    ]
+    nll = np.array([[measure(run.scores("tpt"), "nll") for run in own] for own in runs])
+    cells = [f"{values.mean():.3f} ± {values.std(ddof=1):.3f}" for values in (*nll, nll.mean(0))]
+    table = uctpt.compare(tmp_path / "runs", ["nll"]).table()
+    assert (
+        list(table) == ["animals", "few", "Average"] and table.loc["tpt", "NLL"].tolist() == cells
+    )
+    assert "0.000" not in cells[0]
+    go("more", ["zero-shot"])
+    assert uctpt.compare(tmp_path / "runs").table().loc["zero-shot", "ECE"].tolist()[1:] == [
+        "–",
+        "–",
+    ]
+
+
+@pytest.mark.parametrize("subset_seed", [0, None])
+def test_results_average_over_seeds(go, subset_seed):
+    runs = [go(str(seed), seed=seed, subset_seed=subset_seed, limit=3) for seed in range(3)]
+    mean = np.mean([measure(run.scores("tpt"), "nll") for run in runs])
+    results = Results(runs, {"tpt": "tpt"})
+    assert results.by_dataset("nll").animals["tpt"].startswith(f"{mean:.3f} [")
+    assert results.table().NLL["tpt"].startswith(f"{mean:.3f} [")
+
+
+def test_whatever_differs_is_named(go, tmp_path):
+    slow, fast = go("slow", lr=0.001), go("fast", lr=0.02)
+    assert "lr=0.001" in report_text(slow) and "lr=0.02" in report_text(fast)
+    assert set(uctpt.compare([slow, fast]).frame.method) == {"tpt (lr=0.001)", "tpt (lr=0.02)"}
+    swept = go("swept", ["zero-shot", "tpt"], sweep={"lr": [0.001, 0.02], "steps": [1]})
+    assert swept.methods == ["zero-shot", "tpt lr=0.001 steps=1", "tpt lr=0.02 steps=1"]
+    np.testing.assert_array_equal(swept.scores(swept.methods[2]).logits, fast.scores("tpt").logits)
+
+
+def test_a_users_text_stays_text(go):
+    table = uctpt.compare(go("odd", {ODD: {"method": "tpt"}}))
+    latex = r"{[}50\%{]} a\_b \& \$c\$ \textbar{} \textless{}i\textgreater{}{*}\textbackslash{} & Accuracy"
+    assert latex in table.latex() and table.latex().count("\\\\\n") == 3
+    html = MarkdownIt().enable("table").render(table.markdown())
+    assert f"<td>{escape(ODD)}</td>" in html
+
+
+def test_figures(go, tmp_path):
+    run = go("odd", {"tpt": {}, ODD: {"method": "o-tpt"}})
+    files = uctpt.save_plots(run, tmp_path / "figures", bins=15)
+    kinds = ("reliability", "accuracy-ece", "risk-coverage")
+    assert [file.name for file in files] == [f"odd-{k}.{s}" for k in kinds for s in ("pdf", "png")]
+    for file in files[::2]:
+        assert b"/FontFile2" in file.read_bytes() and b"/Type3" not in file.read_bytes()
+
+
+def test_a_reliability_diagram_shows_the_eces_own_bins():
+    p = np.array([[0.92, 0.08], [0.92, 0.08], [0.38, 0.62], [0.57, 0.43]])
+    scores = Scores(np.log(p), np.array([0, 1, 1, 1]), bins=3)
+    (axis,) = reliability_figure({"mine": scores}, {"mine": "red"}).axes
+    assert [bar.get_height() for bar in axis.patches] == [0.5, 0.5]
+    assert [text.get_text() for text in axis.texts] == ["2", "2"]
+    assert axis.get_title() == "mine\nECE 25.8%, 3 bins"  # the mean of 9.5 and 42
+
+
+@pytest.mark.parametrize("count", [2, 30])
+def test_a_users_method_has_a_colour_of_its_own(count):
+    colours = palette([*COLOURS, *map(str, range(count))])
+    assert len(set(colours.values())) == len(COLOURS) + count and colours["tpt"] == COLOURS["tpt"]
+
+
+@pytest.mark.parametrize("method", ["zero-shot", "tpt", "uc-tpt"])
+def test_one_prediction(tiny, method):
+    result = uctpt.Classifier(tiny, [*CLASSES, "$\\x$"], method, views=12)(picture(0))
+    values, indices = result.probabilities.topk(3)
+    assert result.top(3) == [
+        (result.classes[i], float(p)) for i, p in zip(indices, values, strict=True)
+    ]
+    assert len(result.top(99)) == 7
+    figure = result.plot()
+    assert figure._repr_png_().startswith(b"\x89PNG")
+    if method == "uc-tpt":
+        gate = result.steps[0].weights.gate
+        assert f"gate {gate.max():.2g}" in figure.axes[0].get_title()
+        assert f"gate {gate.min():.2g}" in figure.axes[4].get_title()
+        np.testing.assert_array_equal(
+            figure.axes[0].images[0].get_array(), result.views()[gate.argmax()]
+        )

@@ -1,0 +1,99 @@
+"""Files of class names. A layout that could be read in two ways is refused, with its line."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+from uctpt_core.data.textfiles import DELIMITERS, Row, find_column, read_json, read_text, rows_of
+from uctpt_core.errors import InputError
+
+# Best first, where a file has several.
+NAME_HEADERS: tuple[str, ...] = ("classname", "labelname", "label", "class", "category", "name")
+NAME_HEADERS += ("classnames", "classes", "labels", "categories", "names")
+ID_HEADERS = ("id", "index", "idx", "classid", "labelid", "label", "class", "category", "target")
+ADVICE = "Write one name to a line, under a line that says 'class'."
+
+
+def read_classes(path: Path, encoding: str | None = None) -> Any:
+    """Names one to a line, or all on one line, or in a CSV's column; or JSON's list or object."""
+    text = "" if path.suffix.lower() == ".json" else read_text(path, encoding).rstrip() + "\n"
+    if not text or text.strip()[:1] + text.strip()[-1:] in ("[]", "{}"):
+        classes = read_json(path, encoding)
+        is_list = isinstance(classes, list) and all(isinstance(name, str) for name in classes)
+        if not is_list and not isinstance(classes, dict):
+            raise InputError(f"{path} must hold a JSON list of class names, or an object.")
+        return classes
+    # The delimiter is the one that splits the most lines.
+    tables = [rows_of(text, delimiter, path) for delimiter in DELIMITERS]
+    rows = max(tables, key=lambda rows: sum(len(cells) > 1 for _, cells in rows))
+    for line, cells in rows:
+        if any("\n" in cell for cell in cells):
+            raise InputError(f"{path}, line {line}: a quote is not closed.")
+    if len(rows) < 2:
+        return [cell for _, cells in rows for cell in cells if cell]
+    start = _header_place(path, rows)
+    if start is None:
+        return _without_header(path, rows)
+    if start:
+        warnings.warn(f"{path}: taking {rows[0][1][0]!r} for a title.", stacklevel=1)
+    header = rows[start][1]
+    return _under_header(path, header, [row for row in rows[start + 1 :] if row[1] != header])
+
+
+def _filled(cells: list[str]) -> list[str]:
+    return [cell for cell in cells if cell]
+
+
+def _header_place(path: Path, rows: list[Row]) -> int | None:
+    """The header is the first row, or one set off from a title by a gap or by its columns."""
+    for place, (line, cells) in enumerate(rows[:5]):
+        if find_column(cells, NAME_HEADERS) is None:
+            continue
+        if place == 0 or len(_filled(cells)) > 1 or line > rows[place - 1][0] + 1:
+            return place
+        if place == 1 and " " in rows[0][1][0]:
+            raise InputError(f"{path}, line {line}: is {cells[0]!r} a header or a class? {ADVICE}")
+    return None
+
+
+def _under_header(path: Path, header: list[str], body: list[Row]) -> list[str]:
+    """The names in the named column, in the order of their ids if they have any."""
+    if len(header) == 1:  # A name may hold a comma: "tench, Tinca tinca".
+        return [", ".join(_filled(cells)) for _, cells in body]
+    table = [cells + [""] * len(header) for _, cells in body]
+    is_number = [all(cells[at].isdecimal() for cells in table) for at in range(len(header))]
+    of_words = ["" if number else title for title, number in zip(header, is_number, strict=True)]
+    of_numbers = [title if number else "" for title, number in zip(header, is_number, strict=True)]
+    names, ids = find_column(of_words, NAME_HEADERS), find_column(of_numbers, ID_HEADERS)
+    if names is None:
+        return _without_header(path, body)
+    if ids is not None:
+        table.sort(key=lambda cells: int(cells[ids]))
+    return [cells[names] for cells in table]
+
+
+def _without_header(path: Path, rows: list[Row]) -> list[str]:
+    (line, first), lines = rows[0], [line for line, _ in rows]
+    only_the_first_stands_apart = (
+        len(rows) > 2 and lines[1] > line + 1 and lines[-1] - lines[1] == len(rows) - 2
+    )
+    if first[0].endswith(":") or only_the_first_stands_apart:
+        raise InputError(f"{path}, line {line}: is {first[0]!r} a title or a class? {ADVICE}")
+    table = [_filled(cells) for _, cells in rows]
+    for body in (table, table[1:]):  # Numbered names, perhaps under a header that we do not know.
+        for ids, names in ((0, 1), (1, 0)):
+            if body and all(len(cells) == 2 and cells[ids].isdecimal() for cells in body):
+                numbered = sorted((int(cells[ids]), cells[names]) for cells in body)
+                is_counting = [n for n, _ in numbered] in (
+                    [*range(len(body))],
+                    [*range(1, len(body) + 1)],
+                )
+                if ids == 0 or is_counting:  # A number after a name could also be a count.
+                    return [name for _, name in numbered]
+    for line, cells in rows:
+        runs_on = len(_filled(cells)) > 1 and not cells[-1] and len(cells) != len(rows[-1][1])
+        if runs_on or all(len(cells) > 1 for cells in table):
+            raise InputError(f"{path}, line {line}: is this one class or several? {ADVICE}")
+    if joined := [", ".join(cells) for cells in table if len(cells) > 1]:
+        warnings.warn(f"{path}: taking {joined[0]!r} for one class.", stacklevel=1)
+    return [", ".join(cells) for cells in table]

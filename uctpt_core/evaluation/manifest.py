@@ -1,0 +1,142 @@
+"""A run's ``run.json``: reading it, and telling whether two runs' rows may be mixed."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field, ValidationError
+
+from uctpt_core.data.dataset import Dataset
+from uctpt_core.errors import InputError, first_line
+from uctpt_core.method.settings import Settings
+
+FORMAT = 1
+MANIFEST = "run.json"
+
+
+class _Dataset(BaseModel):
+    name: str
+    source: str | None
+    size: int
+    classes: list[str] = Field(min_length=1)
+
+
+class _Model(BaseModel):
+    name: str
+    label: str
+    fingerprint: str
+
+
+class _Method(BaseModel):
+    settings: dict[str, Any]
+    random_mapper: bool
+    checkpoint_sha256: str | None
+
+
+class _Environment(BaseModel):
+    device: str
+    hardware: str
+
+
+class _Manifest(BaseModel):
+    """The keys that every run of format 1 has. Later releases may add others."""
+
+    dataset: _Dataset
+    model: _Model
+    precision: str
+    seed: int
+    subset_seed: int
+    keep: list[str]
+    environments: list[_Environment] = Field(min_length=1)
+    skipped: dict[str, str]
+    methods: dict[str, _Method] = Field(min_length=1)
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """A run's settings, if this version can read its format."""
+    file = folder / MANIFEST
+    try:
+        manifest = json.loads(file.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {file}: {first_line(error)}") from error
+    version = manifest.get("format") if isinstance(manifest, dict) else None
+    if version != FORMAT:
+        raise InputError(f"{folder} has record format {version}; this version reads {FORMAT}.")
+    try:
+        _Manifest.model_validate(manifest)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(map(str, problem["loc"]))
+        raise InputError(f"{file} is damaged at {key}: {problem['msg']}.") from None
+    return manifest
+
+
+def stored_precision(folder: Path) -> str | None:
+    """The precision of the run in ``folder``, if there is one. Resuming it needs the same."""
+    return read_manifest(folder)["precision"] if (folder / MANIFEST).is_file() else None
+
+
+def split_of(manifest: dict[str, Any]) -> str:
+    """A run that names no split took the test images, where its data had any."""
+    source = manifest["dataset"]["source"]
+    was_divided = source is None or source.lower().endswith(".json")
+    return manifest["dataset"].get("split", "test" if was_divided else "all")
+
+
+def settings_of(entry: dict[str, Any]) -> dict[str, Any]:
+    """A stored method's options. One that was added since the run was made had its default."""
+    return Settings().describe() | entry["settings"]
+
+
+def describe_dataset(dataset: Dataset) -> dict[str, Any]:
+    """What a run stores of its dataset."""
+    return {
+        "name": dataset.name,
+        "source": dataset.source,
+        "split": dataset.split,
+        "in_memory": dataset.fetch is not None,
+        "encoding": dataset.encoding,
+        "size": dataset.full_size or len(dataset.items),
+        "classes": list(dataset.classes),
+    }
+
+
+def check_same_settings(folder: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
+    """Refuse to add the rows that ``wanted`` describes to a run that was made otherwise."""
+    if found := differences(stored, wanted):
+        raise InputError(
+            f"{folder} holds a run with other settings: {'; '.join(found)}. "
+            "Use the same settings, or another --out."
+        )
+
+
+def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
+    """What would make the two runs' rows incomparable, in words."""
+    old, new = _identity(stored), _identity(wanted)
+    if "split" not in stored["dataset"] and new["split"] == "all":
+        del old["split"]  # A Dataset made by hand has no source, and was never a test split.
+    changed = [key for key in old if key in new and old[key] != new[key]]
+    for facts, run in ((old, stored), (new, wanted)):
+        facts["model"] = f"{run['model']['name']} (weights {facts['model'][:8]})"
+    return [f"{key} was {old[key]!r:.80}, now {new[key]!r:.80}" for key in changed[:4]]
+
+
+def _identity(run: dict[str, Any]) -> dict[str, Any]:
+    classes = run["dataset"]["classes"]
+    facts = {
+        "dataset": run["dataset"]["name"],
+        "split": split_of(run),
+        "number of classes": len(classes),
+    }
+    for index, name in enumerate(classes):
+        facts[f"class {index}"] = name
+    facts["model"] = run["model"]["fingerprint"]
+    for key in ("precision", "seed", "subset_seed", "keep"):
+        facts[key] = run[key]
+    facts |= run.get("preprocessing", {})  # Older runs did not store it.
+    for method, entry in run["methods"].items():
+        facts[f"imported file of {method}"] = entry.get("imported")
+        # A checkpoint is known by its content, so that it may move.
+        for key, value in (settings_of(entry) | {"checkpoint": entry["checkpoint_sha256"]}).items():
+            facts[f"{key} of {method}"] = value
+    return facts

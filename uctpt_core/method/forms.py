@@ -1,0 +1,63 @@
+"""The form that each of a user's own functions must have, and refusing any other."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from uctpt_core.errors import InputError, first_line
+from uctpt_core.method.functions import function_name
+
+FORMS = {
+    "objective": "f(state), and return one differentiable number, made from state.logits or "
+    "state.text",
+    "prediction": "f(state), and return a tensor of logits [C], one for each class",
+    "gate": "f(u), and return a tensor of weights [N], one for each view",
+    "regulariser": "f(text) or f(text, manual, labels), and return one differentiable number",
+}
+
+
+def wrong_form(role: str, function: Callable[..., Any], problem: str) -> InputError:
+    """The error that says what went wrong with ``function``, and what its ``role`` asks for."""
+    name = function_name(function)
+    return InputError(f"The {role} {name} {problem}. It must have the form {FORMS[role]}.")
+
+
+def parameters_of(function: Callable[..., Any]) -> inspect.Signature:
+    """A function's signature; a PyTorch module's is that of its ``forward``."""
+    try:
+        return inspect.signature(getattr(function, "forward", function))
+    except ValueError:  # Functions written in C, such as torch.sigmoid, declare none.
+        return inspect.signature(lambda *arguments: None)
+
+
+def takes(function: Callable[..., Any], count: int) -> bool:
+    """Whether ``function`` can be called with this many positional arguments."""
+    try:
+        parameters_of(function).bind(*range(count))
+    except TypeError:
+        return False
+    return True
+
+
+def check_arguments(role: str, function: Callable[..., Any]) -> None:
+    """Refuse a function that cannot be called as its ``role`` will call it."""
+    if not (takes(function, 1) or (role == "regulariser" and takes(function, 3))):
+        raise wrong_form(role, function, f"takes {parameters_of(function)}")
+
+
+def call(role: str, function: Callable[..., Any], *arguments: Any, shape: tuple[int, ...]) -> Any:
+    """``function(*arguments)``, which must be a tensor of ``shape``; a loss has the shape ()."""
+    from torch import Tensor  # The settings import this module, and do without torch.
+
+    try:
+        result = function(*arguments)
+    except (AttributeError, IndexError, TypeError) as error:  # It expected other arguments.
+        raise wrong_form(role, function, f"failed: {first_line(error)}") from error
+    if not isinstance(result, Tensor):
+        raise wrong_form(role, function, f"returned {type(result).__name__}")
+    is_loss = shape == ()
+    if result.numel() != 1 if is_loss else result.shape != shape:
+        raise wrong_form(role, function, f"returned the shape {list(result.shape)}")
+    if is_loss and not result.requires_grad:
+        raise wrong_form(role, function, "returned a number that has no gradient")
+    return result.reshape(shape)
