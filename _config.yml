@@ -19,7 +19,8 @@ sphinx:
     html_css_files: [book.css]
     html_static_path: [book/_static]
     html_theme_options: {navbar_persistent: []}
-    html_context: {default_mode: light}
+    html_context: {default_mode: auto}
+    html_js_files: [book.js]
     myst_heading_anchors: 3
     nb_render_markdown_format: myst
-    viewcode_follow_imported_members: false
+    viewcode_follow_imported_members: true

@@ -18,6 +18,7 @@ parts:
   - caption: Results
     chapters:
       - file: notebooks/09_main_results
+      - file: notebooks/20_siglip
       - file: notebooks/10_shift
       - file: notebooks/11_prompts_and_seeds
   - caption: Ablations and cost
@@ -33,12 +34,15 @@ parts:
   - caption: Use it
     chapters:
       - file: notebooks/18_your_images
-      - file: notebooks/19_your_regulariser
+      - file: notebooks/19_your_method
+      - file: notebooks/21_idea_to_table
       - file: book/commands
       - file: book/methods
       - file: book/models
       - file: book/datasets
       - file: book/runs
+      - file: book/reports
+      - file: book/from_tpt
       - file: book/gpu
       - file: book/api
       - file: book/contributing

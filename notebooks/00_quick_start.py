@@ -1,23 +1,30 @@
 # %% [markdown]
 # # Quick start
 #
-# Test-time prompt tuning classifies one image at a time, with no labels and no training set. It
-# takes one gradient step on the words "a photo of a", predicts, and forgets the step. This page
-# does that to one photograph.
+# Test-time prompt tuning (TPT) classifies one image at a time, with no labels and no training set.
+# It takes one gradient step on the words "a photo of a", predicts, and forgets the step. UC-TPT,
+# *uncertainty-calibrated* TPT, tries to do so without becoming overconfident. This page runs both on
+# one photograph.
 
 # %% tags=["hide-cell"]
-# On Colab, this fetches the project and installs it beside Colab's own torch.
+# On Colab, this fetches the project and installs it beside Colab's own packages.
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 REPOSITORY = ""
 if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
-    address = REPOSITORY or input("The address of this project's git repository: ")
-    subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    address = REPOSITORY or input("The address of this project's git repository: ").strip()
+    if address:
+        subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    if not os.access("/content/uctpt/tools/colab.py", os.R_OK):
+        sys.exit("Nothing was fetched. Run this cell again, and give the repository's address.")
     subprocess.run([sys.executable, "/content/uctpt/tools/colab.py"], check=True)
     sys.path.insert(0, "/content/uctpt")
     os.chdir("/content/uctpt/notebooks")
+if not find_spec("uctpt_core"):
+    sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
 profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
@@ -27,64 +34,60 @@ import pandas as pd
 from skimage import data
 
 import uctpt_core as uctpt
-from uctpt_core.study import plots
 from uctpt_core.study.book import Study
-from uctpt_core.study.display import draw, show
+from uctpt_core.study.display import draw, say, show
 
-study = Study(profile)
+study = Study(profile, cpu_model="siglip")
 
 # %% [markdown]
 # ## Classify a photograph
 #
-# In the `cpu` profile, `study.model_name` is `"small"`, a stand-in that is not CLIP (see
-# {doc}`../book/models`). With no name, `load_model()` gives OpenAI's ViT-B/16. We chose classes
-# that leave the small model in some doubt, so that the step has something to change.
+# In the `cpu` profile, `study.model_name` is `"siglip"` ([Zhai et al., 2023](../book/references.bib "zhai2023")), a relative of CLIP that
+# is 813 MB to download. With no name, `load_model()` gives OpenAI's CLIP ViT-B/16. The photograph
+# comes with scikit-image and shows a tabby cat; we chose classes that leave the model in some doubt.
 
 # %%
 model = uctpt.load_model(study.model_name)
-classes = ["cat", "lynx", "fox", "dog", "rabbit"]
+classes = ["tabby cat", "Egyptian Mau", "Bengal cat", "lynx", "tiger"]
 
-classify = uctpt.Classifier(model, classes, method="uc-tpt")
-result = classify(data.chelsea())  # a path, a PIL image or an array
+classify = uctpt.Classifier(model, classes, method="uc-tpt", views=16)  # the paper takes 64
+result = classify(data.chelsea())  # a path, a PIL image, an array or a tensor
 result
 
+# %% [markdown]
+# `result.top(3)` lists the likeliest classes, and `result.plot()` shows what the step did.
+
 # %% tags=["hide-input"]
-figure, (left, right) = plots.panels(2, height=2.5)
-plots.pictures([left], [data.chelsea()], ["The photograph"])
-right.barh(classes[::-1], result.probabilities.flip(0), color=plots.colour("uc-tpt"))
-right.set(xlabel="Probability", xlim=(0, 1))
 draw(
-    figure,
-    f"UC-TPT's prediction, measured with {model.label}. The photograph comes with scikit-image.",
-    "A close-up of a tabby cat, beside a bar for each of five classes' probability.",
+    result.plot(),
+    f"UC-TPT on one photograph, measured with {model.label}. A view's gate is its weight in the step.",
+    "Two rows of crops of a cat's face, over bars for each class before and after the step.",
 )
 
 # %% [markdown]
 # ## Compare methods
 #
-# A `Panel` runs several methods on one image. They share its 64 views and their encoding, which
-# are most of the cost.
+# A `Panel` runs several methods on one image. They share its views and their encoding, which are
+# most of the cost. Every option in [Methods and options](../book/methods.md) is a keyword, like `views` here.
 
 # %%
-methods = ["zero-shot", "tpt", "c-tpt", "o-tpt", "a-tpt", "r-tpt", "uc-tpt"]
-settings = {name: uctpt.settings_for(model, name) for name in methods}
-panel = uctpt.Panel(model, classes, settings)
+methods = ["zero-shot", "tpt", "o-tpt", "uc-tpt", "cots"]
+settings = {name: uctpt.settings_for(model, name, views=16) for name in methods}
+results = uctpt.Panel(model, classes, settings)(data.chelsea())
 
-rows = {name: (one.label, one.confidence) for name, one in panel(data.chelsea()).items()}
-table = pd.DataFrame(rows.values(), list(rows), ["label", "confidence"])
-show(table, f"One photograph, with {model.label}.")
+rows = {name: (one.label, one.confidence) for name, one in results.items()}
+show(
+    pd.DataFrame(rows.values(), methods, ["label", "confidence"]),
+    f"One photograph, with {model.label}.",
+)
 
-# %% [markdown]
-# ## Change an option
-#
-# Every option in {doc}`../book/methods` is a keyword.
-
-# %%
-uctpt.Classifier(model, classes, method="tpt", steps=3, views=16)(data.chelsea())
+# %% tags=["hide-input"]
+right = sum(one.label == "tabby cat" for one in results.values())
+say(f"{right} of the {len(methods)} methods name the right class.")
 
 # %% [markdown]
 # ## Limits
 #
 # One photograph shows that the methods differ in confidence. It cannot show which confidence is
-# right: that takes many labelled images, as {doc}`02_calibration` explains. To see inside the step
-# first, go on to {doc}`01_one_step`.
+# right: that takes many labelled images, as [Calibration and its metrics](02_calibration.ipynb) explains. To see inside the step
+# first, go on to [UC-TPT in plain PyTorch](01_one_step.ipynb).

@@ -1,132 +1,252 @@
 # %% [markdown]
-# # One photograph through a UC-TPT step
+# # UC-TPT in plain PyTorch
 #
-# What happens between the photograph going in and the probabilities coming out? This page follows
-# one step of UC-TPT {cite:p}`uctpt`. Later chapters take each part in turn.
+# What happens between the photograph going in and the probabilities coming out? This page writes one
+# step of UC-TPT ([Anonymous, n](../book/references.bib "uctpt")) by hand, equation by equation, on transformers' SigLIP
+# ([Zhai et al., 2023](../book/references.bib "zhai2023")). It ends by checking itself against [`uc_tpt`](../uctpt_core/uc_tpt.py "uctpt_core.uc_tpt.uc_tpt"), the
+# library's one-page version.
 #
 # The step lowers one loss,
 #
-# $$ L = L_\text{ent} + \lambda L_\text{div}. $$ (eq-total)
+# $$ L = L_\text{ent} + \lambda L_\text{div}. $$ <!-- eq-total -->
 #
 # The first term asks each view of the image for a certain entropy, and listens most to the views it
-# trusts. The second pushes apart the classes that the views disagree about.
-# {py:func}`~uctpt_core.engine.loss.differentiate` computes both, and their gradient.
+# trusts. The second pushes apart the classes that the views disagree about. The page runs on the CPU
+# under every profile, in a minute or two. "Eq." numbers are the paper's.
 
 # %% tags=["hide-cell"]
-# On Colab, this fetches the project and installs it beside Colab's own torch.
+# On Colab, this fetches the project and installs it beside Colab's own packages.
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 REPOSITORY = ""
 if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
-    address = REPOSITORY or input("The address of this project's git repository: ")
-    subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    address = REPOSITORY or input("The address of this project's git repository: ").strip()
+    if address:
+        subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    if not os.access("/content/uctpt/tools/colab.py", os.R_OK):
+        sys.exit("Nothing was fetched. Run this cell again, and give the repository's address.")
     subprocess.run([sys.executable, "/content/uctpt/tools/colab.py"], check=True)
     sys.path.insert(0, "/content/uctpt")
     os.chdir("/content/uctpt/notebooks")
+if not find_spec("uctpt_core"):
+    sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
 profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 
 # %% tags=["hide-input"]
-import pandas as pd
-from skimage import data
+import math
+import warnings
 
-import uctpt_core as uctpt
-from uctpt_core.data.images import read_image
+import pandas as pd
+import torch
+import transformers
+from PIL import Image
+from skimage import data
+from torch.nn.functional import normalize
+
 from uctpt_core.data.views import ViewSettings, make_views
 from uctpt_core.study import plots
-from uctpt_core.study.book import Study
 from uctpt_core.study.display import draw, say, show
 
-study = Study(profile)
-
-# %%
-classes = ["cat", "tiger", "lynx", "fox", "dog", "rabbit"]
-result = uctpt.Classifier(study.model, classes, method="uc-tpt")(data.chelsea())
-step = result.steps[0]
-source = f"Measured on one photograph with {study.model.label}."
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+warnings.filterwarnings("ignore", "IProgress not found|.*torch.jit.script")
+source = "Measured on one photograph with SigLIP ViT-B/16."
 
 # %% [markdown]
-# ## 1. Views
+# ## 1. The model
 #
-# The first view is the plain centre crop. The other 63 are random crops, flipped at random and
-# mixed with distorted copies of themselves {cite:p}`hendrycks2020augmix`. We chose classes among
-# which the small model hesitates, so that the views disagree. Each is classified on its own.
+# A vision-language model has two *towers*. One turns an image into a vector, and the other a
+# sentence. Both stay frozen. We ask for plain ("eager") attention, since the faster kind lacks a
+# derivative that we will need.
+
+# %%
+name = "google/siglip-base-patch16-224"
+network = transformers.AutoModel.from_pretrained(name, attn_implementation="eager")
+network.requires_grad_(False)
+tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+scale = float(network.logit_scale.exp())  # turns cosines into logits
+
+# %% [markdown]
+# ## 2. How the prompt enters the text tower
+#
+# The text tower first looks up a vector for each token. SigLIP spells "a photo of a" in six tokens,
+# so the first six vectors of every sentence are the same. Those six are the *prompt*. A hook puts our
+# own vectors in their place, which lets a gradient reach them (Eq. 2).
+
+# %%
+classes = ["tabby cat", "Egyptian Mau", "Bengal cat", "lynx", "tiger"]
+sentences = [f"a photo of a {name}." for name in classes]
+tokens = tokenizer(sentences, padding="max_length", return_tensors="pt").input_ids  # [C, 64]
+
+lookup = network.text_model.embeddings.token_embedding
+start = lookup(tokens[0, :6])  # [6, 768]
+
+
+def encode_text(prompt):
+    """From a prompt [6, 768] to a unit vector for each class, [C, 768]."""
+
+    def put_prompt(module, inputs, words):
+        return torch.cat([prompt.expand(len(words), -1, -1), words[:, 6:]], dim=1)
+
+    with lookup.register_forward_hook(put_prompt):
+        return normalize(network.text_model(tokens).pooler_output, dim=-1)
+
+
+tokenizer.convert_ids_to_tokens(tokens[0, :9])
+
+# %% [markdown]
+# ## 3. Views, and a first prediction
+#
+# One image is too little to learn from, so we make 64 *views* of it. The first is the whole picture.
+# The others are random crops, mixed with distorted copies of themselves
+# ([Hendrycks et al., 2020](../book/references.bib "hendrycks2020augmix")). Each is classified on its own, by its cosine with each class (Eq. 3).
+
+# %%
+settings = ViewSettings(count=64, mean=(0.5,) * 3, std=(0.5,) * 3, resize_mode="squash")
+views = make_views(Image.fromarray(data.chelsea()), settings)  # [64, 3, 224, 224]
+image = torch.cat([network.vision_model(some).pooler_output for some in views.split(4)])
+image = normalize(image, dim=-1)  # [64, 768]
+
+
+def predict(prompt):
+    """Each view's probabilities, [64, C]."""
+    return (scale * image @ encode_text(prompt).T).softmax(-1)
+
+
+prompt = start.clone().requires_grad_()
+text = encode_text(prompt)  # [C, 768]
+cosines = image @ text.T  # [64, C]
+p = (scale * cosines).softmax(-1)
+
+# %% [markdown]
+# The paper next conditions the prompt on the image (Eq. 7). As printed, that changes nothing on CLIP
+# or SigLIP ([Shallow conditioning](05_conditioning.ipynb)), so we pass over it.
+#
+# ## 4. Three uncertainties
+#
+# How risky would each view be to learn from? UC-TPT asks three questions. Does the view resemble any
+# class at all (Eq. 9)?
+
+# %%
+u_align = 1 - cosines.amax(-1)  # [64]
+
+# %% [markdown]
+# Does its prediction wobble when a little noise is added to its vector (Eq. 10 to 12)?
+
+# %%
+random = torch.Generator().manual_seed(0)
+noise = torch.randn(64, 5, 768, generator=random)
+
+noisy = normalize(image[:, None] + 0.01 * noise, dim=-1)  # five noisy copies of each view
+u_variance = (scale * noisy @ text.T).softmax(-1).var(1, correction=0).sum(-1)  # [64]
+
+# %% [markdown]
+# And does it swing when the prompt moves (Eq. 13)? Trying every direction would be slow, so the paper
+# tries one random direction of ±1 (Eq. 36). It counts only the classes that hold 99.9% of a view's
+# probability.
+
+# %%
+probe = torch.randn(6, 768, generator=random).sign()
+_, moved = torch.func.jvp(predict, (start,), (probe,))  # how p moves along the probe, [64, C]
+
+mass_of_likelier = (p[:, None, :] * (p[:, None, :] > p[:, :, None])).sum(-1)
+is_likely = mass_of_likelier < 0.999
+u_jacobian = ((1 - cosines) * moved**2 * is_likely).sum(-1)  # [64]
+
+# %% [markdown]
+# ## 5. The gate
+#
+# The three are added (Eq. 14) and stretched to run from 0 to 1 over the views. A falling sigmoid turns
+# that into each view's weight, its *gate* (Eq. 17). No gradient passes through the gate.
+
+# %%
+u = (u_align + u_variance + u_jacobian).detach()
+u = (u - u.min()) / (u.max() - u.min() + 1e-8)
+gate = torch.sigmoid(-10 * (u - 0.01))  # [64]
 
 # %% tags=["hide-input"]
-views = make_views(read_image(data.chelsea()), ViewSettings(count=8, size=study.model.size))
-confidences, labels = result.outcome.view_logits.cpu().softmax(1).max(1)
-titles = [f"{i}: {classes[labels[i]]} {confidences[i]:.2f}" for i in range(8)]
-figure, axes = plots.panels(4, 2, height=1.85)
-plots.pictures(axes, views.permute(0, 2, 3, 1).clamp(0, 1), titles)
+order = gate.argsort(descending=True)
+shown = [*order[:4], *order[-4:]]
+titles = [f"{classes[p[i].argmax()]} {p[i].max().item():.2f}\ngate {gate[i]:.2f}" for i in shown]
+figure, axes = plots.panels(4, 2, height=2)
+plots.pictures(axes, [(views[i].permute(1, 2, 0) / 2 + 0.5).clamp(0, 1) for i in shown], titles)
 draw(
     figure,
-    f"The first eight views, each with its label and confidence before the step. {source}",
-    "Eight crops of a cat's face, some of them showing little but fur.",
+    f"The four most trusted views, above the four least trusted, each with its answer. {source}",
+    "Eight crops of a cat's face. The upper row has high gates, and the lower row gates of zero.",
 )
 
 # %% [markdown]
-# ## 2. Uncertainty, and the gate
+# ## 6. The two losses
 #
-# Each view gets three uncertainties: how far it lies from every class, how much its prediction
-# wobbles under noise, and how much it moves with the prompt ({doc}`06_uncertainty`). Their sum is
-# stretched to run from 0 to 1 over the views. A sigmoid turns that into a weight, the *gate*.
+# TPT pushes entropy down to zero, which makes any answer more confident. UC-TPT pushes it to a
+# *target*, which is high for a hesitant view and zero for a certain one (Eq. 15, 16 and 18).
 
 # %%
-weights = step.weights
-per_view = {**weights.terms, "normalised": weights.normalised, "gate": weights.gate}
-table = pd.DataFrame({name: values.cpu() for name, values in per_view.items()})
-show(table.head(8), f"The first eight views. {source}", 3)
+entropy = -(p * (p + 0.1).log()).sum(-1)
+target = math.log(len(classes)) * (1 - p.amax(-1))
+entropy_loss = (gate * (entropy - target) ** 2).mean()
+
+# %% [markdown]
+# The second loss looks at every pair of views. Where two name different classes, it pushes those
+# classes apart, and the harder the less alike they were to begin with (Eq. 19 and 20).
+
+# %%
+named = text[p.argmax(-1)]  # the vector of the class that each view names, [64, 768]
+first, second = torch.triu_indices(64, 64, offset=1)
+similarity = (named @ named.T)[first, second]
+diversity_loss = ((1 - similarity.detach()) * similarity).mean()
+
+# %% [markdown]
+# ## 7. The step, and the answer
+#
+# One AdamW step on the sum (Eq. 21) moves the prompt. Then the whole picture is classified again.
+
+# %%
+loss = entropy_loss + 80 * diversity_loss
+loss.backward()
+torch.optim.AdamW([prompt], lr=5e-3).step()
+
+with torch.no_grad():
+    after = predict(prompt)[0]
 
 # %% tags=["hide-input"]
-figure, axis = plots.panels(height=2.8)
-axis.plot(table.normalised, table.gate, "o", color=plots.colour("uc-tpt"), alpha=0.6)
-axis.set(xlabel="Normalised uncertainty", ylabel="Gate")
-draw(figure, f"All 64 views. {source}", "Points on a falling curve: uncertain views get no weight.")
-
-# %% tags=["hide-input"]
-share = table.gate.nlargest(16).sum() / table.gate.sum()
-say(f"The 16 most trusted views carry {share:.0%} of the weight.")
+before = p[0].detach()
+show(pd.DataFrame({"before": before, "after": after}, classes), f"Probabilities. {source}")
 
 # %% [markdown]
-# ## 3. The loss and its gradient
+# That is the whole method. Given the same random draws, the library's version agrees.
 
 # %%
-first, second = step.losses["objective"], step.losses["topology"]
-say(f"The entropy term is {first:.1g}. The regulariser, times λ = 80, is {second:.3g}. {source}")
+from uctpt_core.uc_tpt import uc_tpt
 
-# %% [markdown]
-# ## 4. The step
-#
-# From a fresh state, AdamW's first step is almost exactly the learning rate times minus the sign of
-# the gradient. We can check that by hand: undo the weight decay, and every coordinate has moved by
-# 0.005.
-
-# %%
-start = uctpt.Classifier(study.model, classes, method="zero-shot")(data.chelsea())
-moved = result.prompt - start.prompt * (1 - 5e-3 * 0.01)
-as_expected = (moved + 5e-3 * step.gradient.cpu().sign()).abs() < 5e-5
-say(f"{as_expected.float().mean():.0%} of the {moved.numel():,} coordinates moved by that step.")
-
-# %% [markdown]
-# ## 5. The prediction
-#
-# The tuned prompt gives new text features, and the plain view is classified with them.
-
-# %%
-both = {"before": start.probabilities, "after": result.probabilities}
-show(pd.DataFrame(both, classes), f"Probabilities of the plain view. {source}")
+torch.allclose(after, uc_tpt(image, encode_text, start, scale, noise, probe), atol=1e-4)
 
 # %% [markdown]
 # ## Finding
-#
-# The loss chooses only the *direction* of each coordinate's move. So the gate can decide which
-# views are heard, but it cannot make the step shorter. {doc}`15_what_holds` measures what follows
-# from it.
-#
+
+# %% tags=["hide-input"]
+answer, dissenters = classes[after.argmax()], int((p.argmax(-1) != before.argmax()).sum())
+# Undo the weight decay, to see the move itself.
+move = (prompt.detach() - start * (1 - 5e-3 * 0.01)).abs()
+say(
+    f"The cat is a tabby, so the answer, *{answer}*, is {'right' if answer == 'tabby cat' else 'wrong'}. "
+    f"The step took its probability from {before[after.argmax()]:.2f} to {after.max():.2f}. "
+    f"Of the 64 views, {dissenters} named another class, which is what the second loss acts on.\n\n"
+    f"The median coordinate of the prompt moved by {move.median():.4f}, which is the learning rate. "
+    "AdamW's first step has that length whatever the size of the gradient. So the loss chooses only "
+    "each coordinate's *direction*: the gate decides which views are heard, but it cannot make the "
+    "step shorter."
+)
+
+# %% [markdown]
 # ## Limits
 #
-# UC-TPT also conditions the prompt on the image. That changes nothing on CLIP
-# ({doc}`05_conditioning`), so it plays no part here.
+# We chose classes among which the model hesitates; where it is sure, the step changes little. Two
+# lines above depart from the printed equations: Eq. 11 has no `scale`, and Eq. 20 is a sum.
+# [Methods and options](../book/methods.md) gives our reasons, and [What decides the step?](15_what_holds.ipynb) measures what they change.

@@ -2,40 +2,48 @@
 # # Calibration and its metrics
 #
 # When a classifier says 80%, is it right 80% of the time? If so it is *calibrated*
-# {cite:p}`guo2017`. Every method in this book aims at that, so we need to measure it, and to know
+# ([Guo et al., 2017](../book/references.bib "guo2017")). Every method in this book aims at that, so we need to measure it, and to know
 # how far the measure can be trusted.
 #
 # ## The equation
 #
-# Sort $n$ predictions into $B = 20$ bins $S_b$ by confidence. The expected calibration error is the
+# Sort $n$ predictions into $B = 20$ bins $S_b$ by confidence. The expected calibration error, ECE, is the
 # gap between accuracy and confidence, averaged over the images:
 #
-# $$ \text{ECE} = \sum_b \frac{|S_b|}{n} \bigl| \text{acc}(S_b) - \text{conf}(S_b) \bigr|. $$ (eq-ece)
+# $$ \text{ECE} = \sum_b \frac{|S_b|}{n} \bigl| \text{acc}(S_b) - \text{conf}(S_b) \bigr|. $$ <!-- eq-ece -->
 #
-# That is {py:func}`~uctpt_core.evaluation.metrics.ece`. Its relatives change one thing each.
+# That is [`ece`](../uctpt_core/evaluation/metrics.py "uctpt_core.evaluation.metrics.ece"). Its relatives change one thing each.
 #
 # | Metric | What changes |
 # | --- | --- |
-# | {py:func}`SCE <uctpt_core.evaluation.metrics.sce>`, as UC-TPT defines it | Every bin counts alike, however few images it holds |
-# | {py:func}`Class-wise SCE <uctpt_core.evaluation.metrics.classwise_sce>` {cite:p}`nixon2019` | Every class's probability is binned, not only the largest |
-# | {py:func}`MCE <uctpt_core.evaluation.metrics.mce>` | Only the worst bin counts |
-# | {py:func}`ACE <uctpt_core.evaluation.metrics.ace>` | The bins hold equally many images |
-# | {py:func}`Brier <uctpt_core.evaluation.metrics.brier>` | No bins: the squared error of the probabilities |
-# | {py:func}`NLL <uctpt_core.evaluation.metrics.nll>` | No bins: minus the log probability of the true class |
+# | [SCE](../uctpt_core/evaluation/metrics.py "uctpt_core.evaluation.metrics.sce"), as UC-TPT defines it | Every bin counts alike, however few images it holds |
+# | [Class-wise SCE](../uctpt_core/evaluation/metrics.py "uctpt_core.evaluation.metrics.classwise_sce") ([Nixon et al., 2019](../book/references.bib "nixon2019")) | Every class's probability is binned, not only the largest |
+# | [MCE](../uctpt_core/evaluation/metrics.py "uctpt_core.evaluation.metrics.mce") | Only the worst bin counts |
+# | [ACE](../uctpt_core/evaluation/metrics.py "uctpt_core.evaluation.metrics.ace") | The bins hold equally many images |
+# | [Brier](../uctpt_core/evaluation/metrics.py "uctpt_core.evaluation.metrics.brier") | No bins: the squared error of the probabilities |
+# | [NLL](../uctpt_core/evaluation/metrics.py "uctpt_core.evaluation.metrics.nll") | No bins: the negative log-likelihood, minus the log probability of the true class |
+# | [Gap](../uctpt_core/evaluation/metrics.py "uctpt_core.evaluation.metrics.gap") | No bins: mean confidence minus accuracy, which is positive for an overconfident model |
+# | [Debiased](../uctpt_core/evaluation/metrics.py "uctpt_core.evaluation.metrics.debiased") ([Kumar et al., 2019](../book/references.bib "kumar2019")) | The bins' gaps are squared, and what noise adds to each is taken off |
 
 # %% tags=["hide-cell"]
-# On Colab, this fetches the project and installs it beside Colab's own torch.
+# On Colab, this fetches the project and installs it beside Colab's own packages.
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 REPOSITORY = ""
 if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
-    address = REPOSITORY or input("The address of this project's git repository: ")
-    subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    address = REPOSITORY or input("The address of this project's git repository: ").strip()
+    if address:
+        subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    if not os.access("/content/uctpt/tools/colab.py", os.R_OK):
+        sys.exit("Nothing was fetched. Run this cell again, and give the repository's address.")
     subprocess.run([sys.executable, "/content/uctpt/tools/colab.py"], check=True)
     sys.path.insert(0, "/content/uctpt")
     os.chdir("/content/uctpt/notebooks")
+if not find_spec("uctpt_core"):
+    sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
 profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
@@ -47,6 +55,7 @@ import pandas as pd
 from uctpt_core.evaluation.metrics import METRICS, Scores, ece_floor, measure
 from uctpt_core.study import plots
 from uctpt_core.study.book import Study
+from uctpt_core.study.coverage import WORLDS, coverage
 from uctpt_core.study.display import draw, say, show
 
 study = Study(profile)
@@ -84,22 +93,56 @@ draw(
 )
 
 # %% [markdown]
+# ## The experiment: do the intervals hold?
+#
+# A 95% interval should hold the true value in 95 samples of 100. We can test that on simulated
+# classifiers, whose true ECE we know from 100,000 images. The usual choice is the bootstrap. Here it
+# is on a calibrated classifier, beside one whose logits are 1.15 times as large.
+
+# %%
+usual = coverage(WORLDS["calibrated"], [400], trials=60, metrics=["ece"], bootstrap=True)
+show(
+    pd.Series(usual).unstack(),
+    "Simulated: percent of 60 bootstrap intervals that hold the truth, by images. Δ is the paired difference.",
+    0,
+)
+
+# %% [markdown]
+# Every resample adds the floor again, so the bootstrap's interval sits too high. We use these instead.
+#
+# | For | Interval |
+# | --- | --- |
+# | Accuracy | Clopper and Pearson's exact one. For a difference, an exact one that holds whatever share of images the methods differ on. |
+# | Confidence, gap, NLL, Brier | Student's, widened by the effect of a few more extreme images than the sample holds |
+# | ECE | Student's, with the lower end lowered by a generous estimate of what noise adds. A difference allows for that on both sides. |
+# | The others | None, as we know of none that holds |
+#
+# Each cell below is the *worst* coverage over five simulated classifiers, from underconfident to
+# badly overconfident.
+
+# %%
+found = {name: coverage(world, [50, 400, 5000], trials=200) for name, world in WORLDS.items()}
+worst = pd.DataFrame(found).min(axis=1).unstack(0)
+show(worst, "Simulated: percent of 200 intervals that hold the truth, by images.", 1)
+
+# %% [markdown]
 # ## Finding
 
 # %% tags=["hide-input"]
 say(
     f"On {sizes[2]} images, perfect calibration scores an ECE of {floors[2]:.1f}. On "
     f"{sizes[4]:,} it scores {floors[4]:.1f}. The ECE of a subset therefore cannot be compared "
-    "with a published one from a whole test set."
+    f"with a published one from a whole test set. The bootstrap's interval for ECE held the truth "
+    f"{usual[400, 'ece']:.0f}% of the time, and ours never less than {worst.min().min():.1f}%."
 )
 
 # %% [markdown]
-# So the tables in this book show the floor beside ECE, and compare methods by *paired* differences:
-# both methods see the same images, and each bootstrap resample is applied to both. Paired NLL has
-# no bins and no floor, and it resolves far smaller effects.
+# So the tables in this book show the floor beside ECE, and compare methods by *paired* differences,
+# for which both methods see the same images. `uctpt report` gives the same intervals.
 #
 # ## Limits
 #
-# A bootstrap resample repeats images, which raises binned errors further. The interval of a single
-# ECE therefore sits too high, and near the floor it can lie wholly above the estimate. Paired
-# differences cancel much of this bias, but not all of it.
+# Honest intervals for ECE are wide: a few hundred images cannot resolve a difference of one point.
+# The gap and NLL have no bins and no floor, and resolve far smaller effects. The gap is blind to
+# errors in both directions that cancel, and NLL also rewards accuracy. Our intervals for ECE are
+# checked by this simulation, and not proved.

@@ -1,9 +1,9 @@
 # %% [markdown]
 # # TPT, and why it grows overconfident
 #
-# CLIP {cite:p}`radford2021` classifies by comparing an image's unit feature $z$ with the unit
+# CLIP ([Radford et al., 2021](../book/references.bib "radford2021")) classifies by comparing an image's unit feature $z$ with the unit
 # feature $v_c$ of the sentence "a photo of a {class}.": $p = \text{softmax}(s\, z V^\top)$, where
-# $s$ is a fixed scale. Test-time prompt tuning {cite:p}`shu2022` treats the four word vectors of
+# $s$ is a fixed scale. Test-time prompt tuning ([Shu et al., 2022](../book/references.bib "shu2022")) treats the word vectors of
 # "a photo of a" as parameters, and improves them on each test image alone. Why does that harm
 # calibration?
 #
@@ -12,25 +12,31 @@
 # With no label to aim at, TPT aims at certainty. It keeps the tenth of the views with the lowest
 # entropy, $S$, and lowers the entropy of their mean prediction:
 #
-# $$ L_\text{TPT} = H\Bigl(\frac{1}{|S|} \sum_{i \in S} p_i\Bigr). $$ (eq-tpt)
+# $$ L_\text{TPT} = H\Bigl(\frac{1}{|S|} \sum_{i \in S} p_i\Bigr). $$ <!-- eq-tpt -->
 #
-# That is {py:func}`~uctpt_core.method.objectives.marginal_entropy`. R-TPT {cite:p}`sheng2025`
+# That is [`marginal_entropy`](../uctpt_core/method/objectives.py "uctpt_core.method.objectives.marginal_entropy"). R-TPT ([Sheng et al., 2025](../book/references.bib "sheng2025"))
 # lowers each of those views' own entropy instead, and predicts from a weighted mean of all the
 # views.
 
 # %% tags=["hide-cell"]
-# On Colab, this fetches the project and installs it beside Colab's own torch.
+# On Colab, this fetches the project and installs it beside Colab's own packages.
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 REPOSITORY = ""
 if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
-    address = REPOSITORY or input("The address of this project's git repository: ")
-    subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    address = REPOSITORY or input("The address of this project's git repository: ").strip()
+    if address:
+        subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    if not os.access("/content/uctpt/tools/colab.py", os.R_OK):
+        sys.exit("Nothing was fetched. Run this cell again, and give the repository's address.")
     subprocess.run([sys.executable, "/content/uctpt/tools/colab.py"], check=True)
     sys.path.insert(0, "/content/uctpt")
     os.chdir("/content/uctpt/notebooks")
+if not find_spec("uctpt_core"):
+    sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
 profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
@@ -67,7 +73,7 @@ marginal_entropy(logits, gate=torch.ones(1)).backward()
 # If that is the whole story, TPT should add confidence to wrong answers as well as to right ones.
 
 # %%
-found = study.results("main")
+found = study.results("main", record=False)
 for results in found:
     before = results.frame("zero-shot").correct.map({True: "right", False: "wrong"})
     gains = {}
@@ -83,12 +89,12 @@ for results in found:
 
 # %% tags=["hide-input"]
 for results in found:
-    confidence, accuracy, ece = (
-        results.text("tpt", m, "zero-shot") for m in ("confidence", "accuracy", "ece")
+    confidence, accuracy, gap = (
+        results.text("tpt", m, "zero-shot") for m in ("confidence", "accuracy", "gap")
     )
     say(
         f"With {results.model}, TPT changes confidence by {confidence} points and accuracy by "
-        f"{accuracy}. ECE changes by {ece}. {INTERVALS}"
+        f"{accuracy}. So the gap between them changes by {gap}. {INTERVALS}"
     )
 
 # %% [markdown]

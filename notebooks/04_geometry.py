@@ -7,35 +7,41 @@
 # ## The equations
 #
 # The rows $v_c$ of $V$ are unit vectors, and $G = V V^\top$ holds their cosines. C-TPT
-# {cite:p}`yoon2024` moves them away from their mean
-# ({py:func}`~uctpt_core.method.regularisers.dispersion`):
+# ([Yoon et al., 2024](../book/references.bib "yoon2024")) moves them away from their mean
+# ([`dispersion`](../uctpt_core/method/regularisers.py "uctpt_core.method.regularisers.dispersion")):
 #
-# $$ R_\text{C} = -\operatorname{mean}_c \lVert v_c - \bar v \rVert. $$ (eq-dispersion)
+# $$ R_\text{C} = -\operatorname{mean}_c \lVert v_c - \bar v \rVert. $$ <!-- eq-dispersion -->
 #
-# O-TPT {cite:p}`sharifdeen2025` moves them towards right angles
-# ({py:func}`~uctpt_core.method.regularisers.orthogonality`). Its released code builds Householder
+# O-TPT ([Sharifdeen et al., 2025](../book/references.bib "sharifdeen2025")) moves them towards right angles
+# ([`orthogonality`](../uctpt_core/method/regularisers.py "uctpt_core.method.regularisers.orthogonality")). Its released code builds Householder
 # tensors, which for unit vectors reduce to the length of each row of $G$:
 #
-# $$ R_\text{O} = \operatorname{mean}_c \bigl( \lVert G_c \rVert - 1 \bigr). $$ (eq-orthogonality)
+# $$ R_\text{O} = \operatorname{mean}_c \bigl( \lVert G_c \rVert - 1 \bigr). $$ <!-- eq-orthogonality -->
 #
-# A-TPT {cite:p}`ahamed2026` widens the angle from each class to its nearest neighbour
-# ({py:func}`~uctpt_core.method.regularisers.nearest_angle`):
+# A-TPT ([Ahamed et al., 2026](../book/references.bib "ahamed2026")) widens the angle from each class to its nearest neighbour
+# ([`nearest_angle`](../uctpt_core/method/regularisers.py "uctpt_core.method.regularisers.nearest_angle")):
 #
-# $$ R_\text{A} = -\operatorname{mean}_c \arccos \max_{j \ne c} G_{cj}. $$ (eq-angular)
+# $$ R_\text{A} = -\operatorname{mean}_c \arccos \max_{j \ne c} G_{cj}. $$ <!-- eq-angular -->
 
 # %% tags=["hide-cell"]
-# On Colab, this fetches the project and installs it beside Colab's own torch.
+# On Colab, this fetches the project and installs it beside Colab's own packages.
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 REPOSITORY = ""
 if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
-    address = REPOSITORY or input("The address of this project's git repository: ")
-    subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    address = REPOSITORY or input("The address of this project's git repository: ").strip()
+    if address:
+        subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    if not os.access("/content/uctpt/tools/colab.py", os.R_OK):
+        sys.exit("Nothing was fetched. Run this cell again, and give the repository's address.")
     subprocess.run([sys.executable, "/content/uctpt/tools/colab.py"], check=True)
     sys.path.insert(0, "/content/uctpt")
     os.chdir("/content/uctpt/notebooks")
+if not find_spec("uctpt_core"):
+    sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
 profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
@@ -157,4 +163,4 @@ draw(
 #
 # These points are free and take 600 steps. Real text features move only through four word vectors,
 # for one step, so no method comes near these arrangements. Whether a wider angle improves
-# calibration is a separate question, for {doc}`09_main_results`.
+# calibration is a separate question, for [Main results](09_main_results.ipynb).

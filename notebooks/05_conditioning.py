@@ -7,27 +7,33 @@
 #
 # Take the output of the image tower's first block, and average it over positions and views to get
 # $z^{(1)}$. A small network maps it to one number for each of the $m$ prompt tokens
-# ({py:func}`~uctpt_core.method.conditioning.inject`):
+# ([`inject`](../uctpt_core/method/conditioning.py "uctpt_core.method.conditioning.inject")):
 #
-# $$ q = W_2 \, \text{GELU}(W_1 z^{(1)}) \in \mathbb{R}^m. $$ (eq-mapper)
+# $$ q = W_2 \, \text{GELU}(W_1 z^{(1)}) \in \mathbb{R}^m. $$ <!-- eq-mapper -->
 #
 # After the text tower's first block, $q_j$ is added to every channel of token $j$. The paper
 # describes no training for $W_1$ and $W_2$, so we draw them from the seed and leave them frozen.
 # Rows that depend on them are labelled *random mapper*.
 
 # %% tags=["hide-cell"]
-# On Colab, this fetches the project and installs it beside Colab's own torch.
+# On Colab, this fetches the project and installs it beside Colab's own packages.
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 REPOSITORY = ""
 if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
-    address = REPOSITORY or input("The address of this project's git repository: ")
-    subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    address = REPOSITORY or input("The address of this project's git repository: ").strip()
+    if address:
+        subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    if not os.access("/content/uctpt/tools/colab.py", os.R_OK):
+        sys.exit("Nothing was fetched. Run this cell again, and give the repository's address.")
     subprocess.run([sys.executable, "/content/uctpt/tools/colab.py"], check=True)
     sys.path.insert(0, "/content/uctpt")
     os.chdir("/content/uctpt/notebooks")
+if not find_spec("uctpt_core"):
+    sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
 profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
@@ -79,12 +85,13 @@ for model in (uctpt.load_model("ViT-B-16:random", precision="float32"), study.mo
 show(pd.DataFrame(changes).T, "Measured: the largest change in any text feature.", 4)
 
 # %% [markdown]
-# ### Depth
+# ### Figure 3
 #
-# The paper's Figure 3 compares shallow conditioning with deeper and with none. On CLIP the printed
+# This figure compares shallow conditioning with deeper and with none. On CLIP the printed
 # form would give equal bars by construction, so we also try a vector for each token.
 
 # %%
+study.claims("Figure 3")
 found = study.ablation("conditioning", against="none")
 
 # %% tags=["hide-input"]
@@ -95,7 +102,7 @@ study.differences(found, against="none")
 #
 # As printed, the injection changes nothing on CLIP. It does act on a BERT text tower, such as
 # BiomedCLIP's or the small model's, because there the LayerNorm comes after each block's sum. The
-# library therefore skips it on CLIP, and the small model, as CLIP's stand-in, runs without it.
+# library therefore skips it on CLIP and SigLIP, and the small model, as CLIP's stand-in, runs without it.
 #
 # ## Limits
 #

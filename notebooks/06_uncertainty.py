@@ -7,48 +7,54 @@
 # ## The equations
 #
 # A view may resemble no class at all
-# ({py:func}`~uctpt_core.method.uncertainty.alignment_uncertainty`):
+# ([`alignment_uncertainty`](../uctpt_core/method/uncertainty.py "uctpt_core.method.uncertainty.alignment_uncertainty")):
 #
-# $$ U_\text{align} = 1 - \max_c \cos(z, v_c). $$ (eq-align)
+# $$ U_\text{align} = 1 - \max_c \cos(z, v_c). $$ <!-- eq-align -->
 #
 # Its prediction may wobble when Gaussian noise is added to $z$, $K = 5$ times
-# ({py:func}`~uctpt_core.method.uncertainty.variance_uncertainty`):
+# ([`variance_uncertainty`](../uctpt_core/method/uncertainty.py "uctpt_core.method.uncertainty.variance_uncertainty")):
 #
-# $$ U_\text{var} = \frac{1}{K} \sum_k \lVert p^{(k)} - \bar p \rVert^2. $$ (eq-variance)
+# $$ U_\text{var} = \frac{1}{K} \sum_k \lVert p^{(k)} - \bar p \rVert^2. $$ <!-- eq-variance -->
 #
 # Or it may swing when the prompt $P$ moves
-# ({py:func}`~uctpt_core.method.uncertainty.jacobian_uncertainty`). With
+# ([`jacobian_uncertainty`](../uctpt_core/method/uncertainty.py "uctpt_core.method.uncertainty.jacobian_uncertainty")). With
 # $J_c = \partial p_c / \partial P$,
 #
-# $$ U_\text{jac} = \sum_c \bigl(1 - \cos(z, v_c)\bigr) \lVert J_c \rVert. $$ (eq-jacobian)
+# $$ U_\text{jac} = \sum_c \bigl(1 - \cos(z, v_c)\bigr) \lVert J_c \rVert. $$ <!-- eq-jacobian -->
 #
 # That Jacobian is costly, so the paper replaces $\lVert J_c \rVert$ by $(J_c r)^2$ for one random
-# vector $r$ of ±1 ({py:func}`~uctpt_core.engine.sensitivity.hutchinson_sensitivity`). This is
-# Hutchinson's estimator {cite:p}`avron2011`, and what it estimates is the *squared* norm:
+# vector $r$ of ±1 ([`hutchinson_sensitivity`](../uctpt_core/engine/sensitivity.py "uctpt_core.engine.sensitivity.hutchinson_sensitivity")). This is
+# Hutchinson's estimator ([Avron and Toledo, 2011](../book/references.bib "avron2011")), and what it estimates is the *squared* norm:
 #
-# $$ \mathbb{E}_r (J_c r)^2 = \lVert J_c \rVert^2. $$ (eq-hutchinson)
+# $$ \mathbb{E}_r (J_c r)^2 = \lVert J_c \rVert^2. $$ <!-- eq-hutchinson -->
 #
-# The terms are added ({py:func}`~uctpt_core.method.uncertainty.fuse`),
+# The terms are added ([`fuse`](../uctpt_core/method/uncertainty.py "uctpt_core.method.uncertainty.fuse")),
 #
-# $$ U = U_\text{align} + U_\text{var} + U_\text{jac}, $$ (eq-fusion)
+# $$ U = U_\text{align} + U_\text{var} + U_\text{jac}, $$ <!-- eq-fusion -->
 #
-# and stretched over the views ({py:func}`~uctpt_core.method.uncertainty.min_max`):
+# and stretched over the views ([`min_max`](../uctpt_core/method/uncertainty.py "uctpt_core.method.uncertainty.min_max")):
 #
-# $$ u = \frac{U - \min U}{\max U - \min U + \epsilon}. $$ (eq-min-max)
+# $$ u = \frac{U - \min U}{\max U - \min U + \epsilon}. $$ <!-- eq-min-max -->
 
 # %% tags=["hide-cell"]
-# On Colab, this fetches the project and installs it beside Colab's own torch.
+# On Colab, this fetches the project and installs it beside Colab's own packages.
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 REPOSITORY = ""
 if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
-    address = REPOSITORY or input("The address of this project's git repository: ")
-    subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    address = REPOSITORY or input("The address of this project's git repository: ").strip()
+    if address:
+        subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    if not os.access("/content/uctpt/tools/colab.py", os.R_OK):
+        sys.exit("Nothing was fetched. Run this cell again, and give the repository's address.")
     subprocess.run([sys.executable, "/content/uctpt/tools/colab.py"], check=True)
     sys.path.insert(0, "/content/uctpt")
     os.chdir("/content/uctpt/notebooks")
+if not find_spec("uctpt_core"):
+    sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
 profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
@@ -120,7 +126,7 @@ draw(figure, f"The estimator's error. {source}", "Two falling lines that lie clo
 # %% [markdown]
 # ### Does one probe rank the views as the exact Jacobian does?
 #
-# Only the order of the views matters much, because {eq}`eq-min-max` removes the scale. The last
+# Only the order of the views matters much, because [the normalisation](06_uncertainty.ipynb "eq-min-max") removes the scale. The last
 # column asks whether the step itself changes.
 
 
@@ -144,11 +150,11 @@ for results in study.results("jacobian"):
 # %% [markdown]
 # ### Which term decides?
 #
-# A term that is the same for all views is removed by {eq}`eq-min-max`, however large it is. What
+# A term that is the same for all views is removed by [the normalisation](06_uncertainty.ipynb "eq-min-max"), however large it is. What
 # counts is its spread over the views.
 
 # %%
-found, shares = study.results("main"), {}
+found, shares = study.results("main", record=False), {}
 for results in found:
     for name, one in results.each().items():
         spread = one.frame("uc-tpt")[["align_std", "variance_std", "jacobian_std"]]
@@ -174,5 +180,5 @@ say(
 #
 # The terms' sizes depend on the model's logit scale and word vectors, so the shares on CLIP may
 # differ. The paper's Eq. 11 has no logit scale, which would make $U_\text{var}$ vanishingly small.
-# We apply the scale, and {doc}`15_what_holds` tests that reading. With many probes the estimate
-# tends to the squared norm and not to {eq}`eq-jacobian`, so the rank correlation need not reach 1.
+# We apply the scale, and [What decides the step?](15_what_holds.ipynb) tests that reading. With many probes the estimate
+# tends to the squared norm and not to [the Jacobian term](06_uncertainty.ipynb "eq-jacobian"), so the rank correlation need not reach 1.

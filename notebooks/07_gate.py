@@ -7,38 +7,44 @@
 # ## The equations
 #
 # The gate falls with the normalised uncertainty $u$, with $k_0 = 10$ and $u_0 = 0.01$
-# ({py:func}`~uctpt_core.method.gates.sigmoid_gate`):
+# ([`sigmoid_gate`](../uctpt_core/method/gates.py "uctpt_core.method.gates.sigmoid_gate")):
 #
-# $$ \alpha = \frac{1}{1 + e^{k_0 (u - u_0)}}. $$ (eq-gate)
+# $$ \alpha = \frac{1}{1 + e^{k_0 (u - u_0)}}. $$ <!-- eq-gate -->
 #
 # The entropy has a constant $\nu = 0.1$ inside its logarithm
-# ({py:func}`~uctpt_core.method.objectives.entropy`):
+# ([`entropy`](../uctpt_core/method/objectives.py "uctpt_core.method.objectives.entropy")):
 #
-# $$ H = -\sum_c p_c \log(p_c + \nu). $$ (eq-entropy)
+# $$ H = -\sum_c p_c \log(p_c + \nu). $$ <!-- eq-entropy -->
 #
 # The target is high for a hesitant view and zero for a certain one
-# ({py:func}`~uctpt_core.method.objectives.entropy_target`):
+# ([`entropy_target`](../uctpt_core/method/objectives.py "uctpt_core.method.objectives.entropy_target")):
 #
-# $$ \phi = \log C \cdot (1 - \max_c p_c). $$ (eq-target)
+# $$ \phi = \log C \cdot (1 - \max_c p_c). $$ <!-- eq-target -->
 #
 # The loss is the gated square of their difference, averaged over the views
-# ({py:func}`~uctpt_core.method.objectives.target_loss`):
+# ([`target_loss`](../uctpt_core/method/objectives.py "uctpt_core.method.objectives.target_loss")):
 #
-# $$ L_\text{ent} = \operatorname{mean}_i \; \alpha_i (H_i - \phi_i)^2. $$ (eq-ent-loss)
+# $$ L_\text{ent} = \operatorname{mean}_i \; \alpha_i (H_i - \phi_i)^2. $$ <!-- eq-ent-loss -->
 
 # %% tags=["hide-cell"]
-# On Colab, this fetches the project and installs it beside Colab's own torch.
+# On Colab, this fetches the project and installs it beside Colab's own packages.
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 REPOSITORY = ""
 if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
-    address = REPOSITORY or input("The address of this project's git repository: ")
-    subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    address = REPOSITORY or input("The address of this project's git repository: ").strip()
+    if address:
+        subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    if not os.access("/content/uctpt/tools/colab.py", os.R_OK):
+        sys.exit("Nothing was fetched. Run this cell again, and give the repository's address.")
     subprocess.run([sys.executable, "/content/uctpt/tools/colab.py"], check=True)
     sys.path.insert(0, "/content/uctpt")
     os.chdir("/content/uctpt/notebooks")
+if not find_spec("uctpt_core"):
+    sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
 profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
@@ -70,7 +76,9 @@ values = entropy(logits, 0.1), entropy_target(logits), target_loss(logits, torch
 # %% [markdown]
 # ## The experiment
 #
-# ### The four gates
+# ### Figure 9
+#
+# The paper draws its gate. Here it is with the three others of its Appendix K.
 
 # %%
 u = torch.linspace(0, 1, 201)
@@ -176,5 +184,5 @@ show(pd.DataFrame(rows, ["gradient norm", "step length"]).T, "Computed: one Adam
 # ## Limits
 #
 # The propositions assume that the gate is an inverse variance, which the paper offers as an
-# analogy. Real views do not spread their remaining probability evenly. {doc}`12_ablating_the_loss`
+# analogy. Real views do not spread their remaining probability evenly. [Ablating the loss](12_ablating_the_loss.ipynb)
 # measures the gate and the target on real images.

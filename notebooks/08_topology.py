@@ -1,34 +1,41 @@
 # %% [markdown]
 # # Topology and drift
 #
-# The regularisers of {doc}`04_geometry` push all classes apart alike, cats from tigers as much as
+# The regularisers of [The geometry of C-TPT, O-TPT and A-TPT](04_geometry.ipynb) push all classes apart alike, cats from tigers as much as
 # cats from kettles. UC-TPT pushes hardest on classes that were far apart to begin with, so as to
 # keep the model's neighbourhoods. Does it keep them better?
 #
 # ## The equation
 #
 # View $i$ has the pseudo-label $c_i$. With $v^0$ the frozen features of the manual prompt,
-# {py:func}`~uctpt_core.method.regularisers.topology` is
+# [`topology`](../uctpt_core/method/regularisers.py "uctpt_core.method.regularisers.topology") is
 #
-# $$ L_\text{div} = \operatorname{mean}_{i<j} \; (1 - v^0_{c_i} \cdot v^0_{c_j}) \; v_{c_i} \cdot v_{c_j}. $$ (eq-topology)
+# $$ L_\text{div} = \operatorname{mean}_{i<j} \; w_{ij} \, v_{c_i} \cdot v_{c_j}, $$ <!-- eq-topology -->
 #
-# The paper prints a sum over the pairs. We take the mean ({doc}`../book/methods` says why). Its
+# with the weights $w_{ij} = 1 - v^0_{c_i} \cdot v^0_{c_j}$.
+# The paper prints a sum over the pairs. We take the mean ([Methods and options](../book/methods.md) says why). Its
 # Appendix J measures *drift* as $\lVert V V^\top - V^0 V^{0\top} \rVert_F$, the change in all the
 # cosines between classes.
 
 # %% tags=["hide-cell"]
-# On Colab, this fetches the project and installs it beside Colab's own torch.
+# On Colab, this fetches the project and installs it beside Colab's own packages.
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 REPOSITORY = ""
 if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
-    address = REPOSITORY or input("The address of this project's git repository: ")
-    subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    address = REPOSITORY or input("The address of this project's git repository: ").strip()
+    if address:
+        subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    if not os.access("/content/uctpt/tools/colab.py", os.R_OK):
+        sys.exit("Nothing was fetched. Run this cell again, and give the repository's address.")
     subprocess.run([sys.executable, "/content/uctpt/tools/colab.py"], check=True)
     sys.path.insert(0, "/content/uctpt")
     os.chdir("/content/uctpt/notebooks")
+if not find_spec("uctpt_core"):
+    sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
 profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
@@ -60,10 +67,18 @@ text = torch.tensor([[1.0, 0.0], [0.5, 0.75**0.5]])
 # %% [markdown]
 # ## The experiment
 #
-# ### Drift and pairwise similarity
+# ### Figure 5
+#
+# What does the step do to the cosines between classes?
+
+# %% tags=["hide-input"]
+study.claims("Figure 5", record=False)
 
 # %%
-found, methods = study.results("main"), ["zero-shot", "tpt", "c-tpt", "o-tpt", "a-tpt", "uc-tpt"]
+found, methods = (
+    study.results("main", record=False),
+    ["zero-shot", "tpt", "c-tpt", "o-tpt", "a-tpt", "uc-tpt"],
+)
 pets = [results.each()["pets"] for results in found if "pets" in results.each()]
 columns = ["similarity_mean", "similarity_std", "drift"]
 geometry = [pd.DataFrame({m: one.frame(m)[columns].mean() for m in methods}).T for one in pets]
@@ -91,10 +106,13 @@ draw(
 )
 
 # %% [markdown]
-# ### How much does the gradient vary?
+# ### Figure 4b
 #
-# The paper's Figure 4b shows a tighter gradient norm for UC-TPT than for O-TPT. The two losses have
-# different scales, so we also give the spread relative to the mean.
+# How much does the gradient's norm vary from image to image? The paper shows it on DTD, and we on
+# Pets. The two losses have different scales, so the table also gives the spread relative to the mean.
+
+# %% tags=["hide-input"]
+study.claims("Figure 4b", record=False)
 
 # %%
 norms = [pd.DataFrame({m: one.frame(m).gradient_norm for m in methods[1:]}) for one in pets]
@@ -134,7 +152,7 @@ for one, table, norm in zip(pets, geometry, norms, strict=True):
 # %% [markdown]
 # ## Limits
 #
-# Nothing in {eq}`eq-topology` pulls a cosine back to where it was: it only pushes down, on the few
+# Nothing in [the regulariser](08_topology.ipynb "eq-topology") pulls a cosine back to where it was: it only pushes down, on the few
 # classes that the views name. Less drift may thus mean only that fewer classes are pushed. And
 # since a first AdamW step ignores the gradient's norm, a steadier norm cannot by itself steady the
 # step. We measure drift for each image, where Appendix J first averages the features of each class.

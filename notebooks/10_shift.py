@@ -6,22 +6,28 @@
 #
 # ## The protocol
 #
-# The loss is {eq}`eq-total` and the comparison is {eq}`eq-paired`. One thing changes: on ImageNet's
+# The loss is [UC-TPT's own](01_one_step.ipynb "eq-total") and the comparison is [the paired difference](09_main_results.ipynb "eq-paired"). One thing changes: on ImageNet's
 # variants the papers use a smaller λ. The dataset table selects it.
 
 # %% tags=["hide-cell"]
-# On Colab, this fetches the project and installs it beside Colab's own torch.
+# On Colab, this fetches the project and installs it beside Colab's own packages.
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 REPOSITORY = ""
 if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
-    address = REPOSITORY or input("The address of this project's git repository: ")
-    subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    address = REPOSITORY or input("The address of this project's git repository: ").strip()
+    if address:
+        subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    if not os.access("/content/uctpt/tools/colab.py", os.R_OK):
+        sys.exit("Nothing was fetched. Run this cell again, and give the repository's address.")
     subprocess.run([sys.executable, "/content/uctpt/tools/colab.py"], check=True)
     sys.path.insert(0, "/content/uctpt")
     os.chdir("/content/uctpt/notebooks")
+if not find_spec("uctpt_core"):
+    sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
 profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
@@ -31,14 +37,12 @@ import pandas as pd
 
 from uctpt_core.method.presets import preset
 from uctpt_core.method.regularisers import penalties
-from uctpt_core.study.book import Study, resolved
+from uctpt_core.study.book import Study, overconfidence
 from uctpt_core.study.display import say, show
 
 study = Study(profile)
 
 # %% [markdown]
-# ## A case to check by hand
-#
 # The paper's Appendix D gives O-TPT 18 and then 2, and A-TPT 80 and then 10. It gives no second
 # value for UC-TPT. We follow A-TPT's, as the paper does for the first.
 
@@ -50,47 +54,80 @@ weights = {
 show(pd.DataFrame(weights, ["usual", "natural shift"]), "The regularisers' weights.", 0)
 
 # %% [markdown]
-# ## The experiments
+# ## Domain shift
 #
-# ### Domain shift
+# ### Figure 12
 #
-# PACS {cite:p}`li2017pacs` shows seven classes as photographs, paintings, cartoons and sketches.
-# The GPU profiles add DomainNet. The paper gives these results only as bar charts, Figures 12 and
-# 13, in which UC-TPT has a lower ECE than O-TPT on every domain.
+# PACS ([Li et al., 2017](../book/references.bib "li2017pacs")) shows seven classes as photographs, paintings, cartoons and sketches. The
+# paper's bars give UC-TPT a lower ECE than O-TPT on every domain.
 
-# %%
+# %% tags=["hide-input"]
+study.claims("Figure 12")
 found = study.benchmark("domain-shift")
 
 # %% tags=["hide-input"]
 study.differences(found, against="zero-shot")
 
 # %% [markdown]
-# ### Natural shift
+# ### Figure 13
+#
+# The same on DomainNet's six domains, which only the GPU profiles run.
 
 # %% tags=["hide-input"]
-study.published("uc-tpt-table-12", "ImageNet's variants with CLIP ViT-B/16, in percent")
-study.published("uc-tpt-table-11", "the same with CLIP RN50; Table 3 repeats the averages")
-study.published("a-tpt-natural-shift", "ECE in percent", ["ece"])
+study.claims("Figure 13")
 
-# %%
+# %% [markdown]
+# ## Natural shift
+#
+# ### Table 3
+#
+# Averages over four variants of ImageNet. They differ a little from those of Tables 11 and 12
+# ([Do the published tables agree?](16_published.ipynb)).
+
+# %% tags=["hide-input"]
+study.claims("Table 3")
+study.published("uc-tpt-table-03", "averages in percent")
+study.published("a-tpt-natural-shift", "ECE in percent", ["ece"])
 found += study.benchmark("natural-shift")
 
 # %% [markdown]
-# ### Biomedical images
+# ### Table 11
 #
-# Eleven sets, with BiomedCLIP {cite:p}`zhang2024biomedclip`. Its text tower is a BERT, so here the
-# conditioning of {doc}`05_conditioning` does act.
+# Each variant with RN50.
 
-# %%
+# %% tags=["hide-input"]
+study.claims("Table 11")
+study.published("uc-tpt-table-11", "ImageNet's variants with CLIP RN50, in percent")
+
+# %% [markdown]
+# ### Table 12
+#
+# Each variant with ViT-B/16.
+
+# %% tags=["hide-input"]
+study.claims("Table 12")
+study.published("uc-tpt-table-12", "ImageNet's variants with CLIP ViT-B/16, in percent")
+
+# %% [markdown]
+# ## Specialised images
+#
+# ### Figure 6
+#
+# Eleven biomedical sets, with BiomedCLIP ([Zhang et al., 2024](../book/references.bib "zhang2024biomedclip")). Its text tower is a BERT, so
+# here the conditioning of [Shallow conditioning](05_conditioning.ipynb) does act.
+
+# %% tags=["hide-input"]
+study.claims("Figure 6")
 study.published("uc-tpt-figure-06", "mean ECE in percent")
 found += study.benchmark("biomedical")
 
 # %% [markdown]
-# ### Remote sensing
+# ### Figure 16
 #
-# Seven sets, with RemoteCLIP {cite:p}`liu2024remoteclip`.
+# Seven remote-sensing sets, with RemoteCLIP ([Liu et al., 2024](../book/references.bib "liu2024remoteclip")).
 
-# %%
+# %% tags=["hide-input"]
+study.claims("Figure 16")
 study.published("uc-tpt-figure-16", "ECE in percent")
 found += study.benchmark("remote-sensing")
 
@@ -99,12 +136,11 @@ found += study.benchmark("remote-sensing")
 
 # %% tags=["hide-input"]
 for results in found:
-    rivals = ["zero-shot", "tpt", "c-tpt", "o-tpt", "a-tpt", "r-tpt"]
-    say(f"{resolved(results, rivals, 'ece', against='uc-tpt')} {results.source}")
+    say(overconfidence(results, ["tpt", "o-tpt", "zero-shot"]))
 
 # %% [markdown]
 # ## Limits
 #
 # The small model knows only ImageNet's photographs, so on drawings it is often wrong and still
 # confident. The paper names neither RemoteCLIP's architecture nor its test splits;
-# {doc}`../book/datasets` gives ours.
+# [Datasets](../book/datasets.md) gives ours.

@@ -6,35 +6,40 @@
 #
 # ## The starting points
 #
-# CoOp {cite:p}`zhou2022coop` learns the prompt $P$ on labelled images. CoCoOp
-# {cite:p}`zhou2022cocoop` adds a shift computed from the image feature $z$, and tuning starts from
-# their sum ({py:meth}`~uctpt_core.models.checkpoints.Checkpoint.shift`):
+# CoOp ([Zhou et al., 2022](../book/references.bib "zhou2022coop")) learns the prompt $P$ on labelled images. CoCoOp
+# ([Zhou et al., 2022](../book/references.bib "zhou2022cocoop")) adds a shift computed from the image feature $z$, and tuning starts from
+# their sum ([`shift`](../uctpt_core/models/checkpoints.py "uctpt_core.models.checkpoints.Checkpoint.shift")):
 #
-# $$ P(z) = P + W_2 \, \text{ReLU}(W_1 z + b_1) + b_2. $$ (eq-cocoop)
+# $$ P(z) = P + W_2 \, \text{ReLU}(W_1 z + b_1) + b_2. $$ <!-- eq-cocoop -->
 #
-# MaPLe {cite:p}`khattak2023` also projects the prompt into the image tower. Its image features then
+# MaPLe ([Khattak et al., 2023](../book/references.bib "khattak2023")) also projects the prompt into the image tower. Its image features then
 # change with the step, so they cannot be cached, and the gradient runs through both towers.
 
 # %% tags=["hide-cell"]
-# On Colab, this fetches the project and installs it beside Colab's own torch.
+# On Colab, this fetches the project and installs it beside Colab's own packages.
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 REPOSITORY = ""
 if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
-    address = REPOSITORY or input("The address of this project's git repository: ")
-    subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    address = REPOSITORY or input("The address of this project's git repository: ").strip()
+    if address:
+        subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    if not os.access("/content/uctpt/tools/colab.py", os.R_OK):
+        sys.exit("Nothing was fetched. Run this cell again, and give the repository's address.")
     subprocess.run([sys.executable, "/content/uctpt/tools/colab.py"], check=True)
     sys.path.insert(0, "/content/uctpt")
     os.chdir("/content/uctpt/notebooks")
+if not find_spec("uctpt_core"):
+    sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
 profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 
 # %% tags=["hide-input"]
 import pandas as pd
-import torch
 
 from uctpt_core.evaluation.metrics import measure
 from uctpt_core.study.book import INTERVALS, Study
@@ -43,24 +48,14 @@ from uctpt_core.study.display import say, show
 study = Study(profile)
 
 # %% [markdown]
-# ## A case to check by hand
-#
-# With identity weights and no biases, $z = (0.6, -0.8)$ shifts every prompt vector by $(0.6, 0)$.
-
-# %%
-from uctpt_core.models.checkpoints import Checkpoint
-
-identity = (torch.eye(2), torch.zeros(2))
-Checkpoint(torch.zeros(4, 2), meta_net=(identity, identity)).shift(torch.tensor([0.6, -0.8]))
-
-# %% [markdown]
 # ## The experiments
 #
-# ### Learned prompts
+# ### Table 15
 #
-# These need the trainers' checkpoints for ViT-B/16; {doc}`../book/gpu` says where to put them.
+# Tuning from a learned prompt needs the trainers' checkpoints for ViT-B/16; [GPUs and Colab](../book/gpu.md) says where to put them.
 
 # %% tags=["hide-input"]
+study.claims("Table 15")
 study.published("uc-tpt-table-15", "MaPLe and CoOp with CLIP ViT-B/16, in percent")
 study.published("a-tpt-coop", "ECE in percent from CoOp and CoCoOp", ["ece"])
 
@@ -70,9 +65,11 @@ for results in study.results("learned-prompts"):
         show(results.by_dataset(metric), f"{metric} in percent. {results.source} {INTERVALS}")
 
 # %% [markdown]
-# ### Seeds
+# ### Table 14
 #
-# The seed decides the views, the noise and the probe. The images are the same for every seed.
+# The paper finds that UC-TPT's ECE varies least from seed to seed: a standard deviation of 0.127,
+# against O-TPT's 0.140. **Three seeds cannot settle that**, the paper's or ours, since a standard
+# deviation from three values is uncertain by more than a factor of three. The seed decides the views, the noise and the probe. The images are the same for every seed.
 
 # %% tags=["hide-input"]
 study.published("uc-tpt-table-14", "standard deviations over three seeds")
@@ -99,7 +96,7 @@ for results, table in spreads:
     say(
         f"With {results.model}, the seed alone moves UC-TPT's ECE by {ece['std']['uc-tpt']:.2f} "
         f"points (one standard deviation) and O-TPT's by {ece['std']['o-tpt']:.2f}. Their means "
-        f"are {abs(ece['mean']['uc-tpt'] - ece['mean']['o-tpt']):.2f} apart."
+        f"are {abs(ece['mean']['uc-tpt'] - ece['mean']['o-tpt']):.2f} points apart."
     )
 
 # %% [markdown]

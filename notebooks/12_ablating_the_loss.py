@@ -5,64 +5,61 @@
 #
 # ## What a small sample can resolve
 #
-# ECE on a few hundred images is too noisy to rank close variants ({doc}`02_calibration`). But the
+# ECE on a few hundred images is too noisy to rank close variants ([Calibration and its metrics](02_calibration.ipynb)). But the
 # step is a vector of signs, so we can ask directly whether two variants take the same step. For
 # gradients $g$ and $g'$ over the prompt's $mw$ coordinates,
 #
-# $$ \text{same signs} = \frac{1}{mw} \sum_j \bigl[ \operatorname{sign} g_j = \operatorname{sign} g'_j \bigr]. $$ (eq-signs)
+# $$ \frac{1}{mw} \sum_j \bigl[ \operatorname{sign} g_j = \operatorname{sign} g'_j \bigr] $$ <!-- eq-signs -->
 #
-# That is {py:meth}`~uctpt_core.report.results.Results.same_signs`: 100% is the same step, and
-# 50% an unrelated one. Each table leads with it, then the paired changes in confidence and NLL.
+# is their share of *same signs*. That is [`same_signs`](../uctpt_core/report/results.py "uctpt_core.report.results.Results.same_signs"): 100% is the same step, and
+# 50% an unrelated one. It leads each folded table of differences.
 # It is a mean over all the images; the other columns weigh each dataset alike.
 
 # %% tags=["hide-cell"]
-# On Colab, this fetches the project and installs it beside Colab's own torch.
+# On Colab, this fetches the project and installs it beside Colab's own packages.
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 REPOSITORY = ""
 if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
-    address = REPOSITORY or input("The address of this project's git repository: ")
-    subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    address = REPOSITORY or input("The address of this project's git repository: ").strip()
+    if address:
+        subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    if not os.access("/content/uctpt/tools/colab.py", os.R_OK):
+        sys.exit("Nothing was fetched. Run this cell again, and give the repository's address.")
     subprocess.run([sys.executable, "/content/uctpt/tools/colab.py"], check=True)
     sys.path.insert(0, "/content/uctpt")
     os.chdir("/content/uctpt/notebooks")
+if not find_spec("uctpt_core"):
+    sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
 profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 
 # %% tags=["hide-input"]
-import numpy as np
-
 from uctpt_core.study.book import Study
 from uctpt_core.study.display import say
 
 study = Study(profile)
 
 # %% [markdown]
-# ## A case to check by hand
-#
-# Halving a gradient changes no sign. Adding $(1, 1, 1, 1)$ to $(3, -0.5, -2, 1)$ changes one in
-# four.
-
-# %%
-gradient = np.array([3, -0.5, -2, 1])
-[float(np.mean(np.sign(gradient) == np.sign(other))) for other in (gradient / 2, gradient + 1)]
-
-# %% [markdown]
 # ## The experiments
 #
-# ### Components
+# ### Figure 7
 #
-# As in the paper's Figure 7, we build the method up from plain entropy over all the views.
+# We build the method up from plain entropy over all the views. Each row with a plus adds to the row
+# above it, and the last takes the regulariser with no entropy loss.
 
-# %%
+# %% tags=["hide-input"]
+study.claims("Figure 7")
 components = study.ablation("components")
 for results in components:
     gate, target = [("+ gate", "entropy alone"), ("+ target", "+ gate")]
     say(
-        f"With no regulariser, the gate keeps {results.same_signs(*gate).mean():.0f}% of plain "
+        f"With {results.model} and no regulariser, the gate keeps "
+        f"{results.same_signs(*gate).mean():.0f}% of plain "
         f"entropy's signs and changes NLL by {results.text(gate[0], 'nll', gate[1])}. The target then "
         f"keeps {results.same_signs(*target).mean():.0f}% and changes it by "
         f"{results.text(target[0], 'nll', target[1])}."
@@ -72,42 +69,69 @@ for results in components:
 study.differences(components, against="uc-tpt")
 
 # %% [markdown]
-# ### Uncertainty terms
-
-# %%
-study.published("uc-tpt-table-04", "averages in percent, with CLIP ViT-B/16")
-terms = study.ablation("uncertainty-terms")
-
-# %% [markdown]
-# ### The loss's shape against the gate
+# ### Table 4
 #
-# The regulariser is on in all four settings.
+# Each row names the uncertainties of [The three uncertainties](06_uncertainty.ipynb) that feed the gate.
 
-# %%
-study.published("uc-tpt-table-05", "averages in percent, with CLIP ViT-B/16")
-shapes = study.ablation("loss-shape")
-
-# %% [markdown]
-# ### Fusion and normalisation
-
-# %%
-study.published("uc-tpt-table-08", "averages in percent, with CLIP ViT-B/16")
-_ = study.ablation("fusion")
+# %% tags=["hide-input"]
+study.claims("Table 4")
+terms = study.ablation("uncertainty-terms", table="uc-tpt-table-04")
 
 # %% [markdown]
-# ### Gates
-
-# %%
-study.published("uc-tpt-figure-11", "mean ECE in percent, with CLIP ViT-B/16")
-_ = study.ablation("gates")
-
-# %% [markdown]
-# ### The constants
+# ### Table 5
 #
-# The paper's Figure 10 finds its lowest ECE at $k_0 = 10$, $u_0 = 0.01$, $\lambda = 80$ and
-# $K = 5$. Those are the defaults, so each table leaves that value out.
+# The regulariser is on in all four rows, and the loss of each view is:
+#
+# | Row | Loss |
+# | --- | --- |
+# | traditional | Its entropy $H$ |
+# | shape only | The distance from the target, $(H - \phi)^2$ |
+# | uncertainty only | The gate times the entropy, $\alpha H$ |
+# | full | Both, $\alpha (H - \phi)^2$: UC-TPT |
 
-# %%
+# %% tags=["hide-input"]
+study.claims("Table 5")
+shapes = study.ablation("loss-shape", table="uc-tpt-table-05")
+
+# %% [markdown]
+# ### Tables 4 and 5 with the regulariser off
+#
+# Where the regulariser decides nearly every sign, it hides the rest. These repeat both tables without
+# it.
+
+# %% tags=["hide-input"]
+alone = study.ablation("uncertainty-terms-alone", against="align + variance + jacobian")
+alone += study.ablation("loss-shape-alone", against="full")
+if not alone:
+    say("**Not recorded yet.** `uctpt record uncertainty-terms-alone loss-shape-alone` runs them.")
+
+# %% [markdown]
+# ### Table 8
+#
+# How the three uncertainties are joined: added as they are, with weights, by rank, each normalised
+# first, or added and then turned into z-scores.
+
+# %% tags=["hide-input"]
+study.claims("Table 8")
+_ = study.ablation("fusion", table="uc-tpt-table-08")
+
+# %% [markdown]
+# ### Figure 11
+#
+# The four gates of [The gate and the entropy target](07_gate.ipynb), and none.
+
+# %% tags=["hide-input"]
+study.claims("Figure 11")
+_ = study.ablation("gates", table="uc-tpt-figure-11")
+
+# %% [markdown]
+# ### Figure 10
+#
+# The paper finds its lowest ECE at $k_0 = 10$, $u_0 = 0.01$, $\lambda = 80$ and $K = 5$, which are
+# the defaults.
+
+# %% tags=["hide-input"]
+study.claims("Figure 10")
 sweeps = {name: study.ablation(name) for name in ("k0", "u0", "lambda", "noise-samples")}
 
 # %% tags=["hide-input"]
@@ -121,18 +145,18 @@ for built, term, shape in zip(components, terms, shapes, strict=False):
     no_gate = shape.same_signs("shape only", "uc-tpt").mean()
     one_term = term.same_signs("jacobian", "uc-tpt").mean()
     no_regulariser = built.same_signs("+ target", "uc-tpt").mean()
-    alone = built.same_signs("regulariser alone", "uc-tpt").mean()
+    by_itself = built.same_signs("regulariser alone", "uc-tpt").mean()
     say(
         f"With {built.model}, UC-TPT's step keeps {no_gate:.2f}% of its signs without the gate, "
         f"{one_term:.2f}% with the Jacobian as its only uncertainty, and {no_regulariser:.2f}% "
-        f"without the regulariser. The regulariser alone gives {alone:.2f}% of them."
+        f"without the regulariser. The regulariser alone gives {by_itself:.2f}% of them."
     )
 
 # %% [markdown]
 # ## Limits
 #
 # Where the regulariser decides nearly every sign, a change to the entropy loss shows little. The
-# first three rows under "Components" run without it, and so isolate the gate and the target. The
-# small model's two sets have seven and ten classes, and {doc}`07_gate` shows that the target
+# first three rows under Figure 7 run without it, and so isolate the gate and the target. The
+# small model's two sets have seven and ten classes, and [The gate and the entropy target](07_gate.ipynb) shows that the target
 # behaves differently with many. With this many rows, a few intervals will exclude zero by chance.
-# Conditioning depth is in {doc}`05_conditioning`.
+# Conditioning depth is in [Shallow conditioning](05_conditioning.ipynb).

@@ -2,28 +2,34 @@
 # # Ablating the protocol
 #
 # Does UC-TPT's loss help other methods, and does it survive other prompts, fewer views and more
-# steps? The tables read as in {doc}`12_ablating_the_loss`.
+# steps? The tables read as in [Ablating the loss](12_ablating_the_loss.ipynb).
 #
 # ## The equation
 #
 # Any objective combines with any list of regularisers $R_k$
-# ({py:func}`~uctpt_core.method.regularisers.penalties`):
+# ([`penalties`](../uctpt_core/method/regularisers.py "uctpt_core.method.regularisers.penalties")):
 #
-# $$ L = L_\text{objective} + \sum_k \lambda_k R_k. $$ (eq-combined)
+# $$ L = L_\text{objective} + \sum_k \lambda_k R_k. $$ <!-- eq-combined -->
 
 # %% tags=["hide-cell"]
-# On Colab, this fetches the project and installs it beside Colab's own torch.
+# On Colab, this fetches the project and installs it beside Colab's own packages.
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 REPOSITORY = ""
 if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
-    address = REPOSITORY or input("The address of this project's git repository: ")
-    subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    address = REPOSITORY or input("The address of this project's git repository: ").strip()
+    if address:
+        subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    if not os.access("/content/uctpt/tools/colab.py", os.R_OK):
+        sys.exit("Nothing was fetched. Run this cell again, and give the repository's address.")
     subprocess.run([sys.executable, "/content/uctpt/tools/colab.py"], check=True)
     sys.path.insert(0, "/content/uctpt")
     os.chdir("/content/uctpt/notebooks")
+if not find_spec("uctpt_core"):
+    sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
 profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
@@ -32,32 +38,20 @@ profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 import pandas as pd
 
 from uctpt_core.report.tables import HEADINGS, mean_text
-from uctpt_core.study.book import INTERVALS, Study, resolved
+from uctpt_core.study.book import INTERVALS, Study
 from uctpt_core.study.display import say, show
 
 study = Study(profile)
 
 # %% [markdown]
-# ## A case to check by hand
-#
-# "O-TPT with uncertainty" is UC-TPT with one setting changed, and adding O-TPT's regulariser is
-# another. Each regulariser keeps its own λ.
-
-# %%
-from uctpt_core.method.presets import preset
-from uctpt_core.method.regularisers import penalties
-
-for chosen in ("orthogonality", "topology,orthogonality"):
-    print({one.name: one.weight for one in penalties(preset("uc-tpt", regularisers=chosen))})
-
-# %% [markdown]
 # ## The experiments
 #
-# ### Uncertainty added to the baselines
+# ### Table 13
 #
 # Each rival keeps its regulariser and its way of predicting, and takes UC-TPT's entropy loss.
 
-# %%
+# %% tags=["hide-input"]
+study.claims("Table 13")
 study.published("uc-tpt-table-13", "ECE in percent, with CLIP ViT-B/16")
 added = study.results("with-uncertainty")
 for results in added:
@@ -71,45 +65,66 @@ for results in added:
     show(pd.DataFrame(rows).T, caption)
 
 # %% [markdown]
-# ### Combined regularisers
+# ### Figure 1
+#
+# Its part b draws Table 13, in which R-TPT gains the most. Its part a draws Table 7.
 
-# %%
+# %% tags=["hide-input"]
+study.claims("Figure 1")
+
+# %% [markdown]
+# ### Table 16
+#
+# Each row adds a rival's regulariser to UC-TPT's own, with its own λ.
+
+# %% tags=["hide-input"]
+study.claims("Table 16")
 study.published("uc-tpt-table-16", "accuracy and ECE in percent, with CLIP ViT-B/16")
 _ = study.ablation("combined")
 
 # %% [markdown]
-# ### Initial prompts
+# ### Table 17
 #
-# *Random* starts from four seeded normal vectors, and *cool* from "the photo of the cool". The
-# signs of steps from different prompts are unrelated by construction.
+# *Random* starts from seeded normal vectors, *cool* from "the photo of the cool", and *manual* from
+# "a photo of a".
 
-# %%
+# %% tags=["hide-input"]
+study.claims("Table 17")
 study.published("uc-tpt-table-17", "ECE in percent from a random prompt", ["ece"])
-study.published("uc-tpt-table-18", "ECE in percent from the cool prompt", ["ece"])
 for results in study.results("initial-prompts"):
     show(results.table(), f"Each start and method. {results.source} {INTERVALS}")
-    for start in ("random", "cool"):
-        rivals = [f"{start}: {method}" for method in ("zero-shot", "o-tpt", "a-tpt")]
-        say(resolved(results, rivals, "nll", against=f"{start}: uc-tpt"))
 
 # %% [markdown]
-# ### Views
+# ### Table 18
 #
-# With one view there is nothing to normalise over, so the paper keeps a running range over images.
-# A single view also has no pair, so the regulariser is zero and the gate cancels from the step.
+# The start "the photo of the cool", whose rows are in the table above. The paper's average for O-TPT
+# does not follow from its row ([Do the published tables agree?](16_published.ipynb)), so we test the claim against A-TPT.
 
-# %%
+# %% tags=["hide-input"]
+study.claims("Table 18")
+study.published("uc-tpt-table-18", "ECE in percent from the cool prompt", ["ece"])
+
+# %% [markdown]
+# ### Table 19
+#
+# The number of views. With one view there is nothing to normalise over, so the paper keeps a running
+# range over images. A single view also has no pair, so the regulariser is zero and the gate cancels
+# from the step.
+
+# %% tags=["hide-input"]
+study.claims("Table 19")
 study.published("uc-tpt-table-19", "averages in percent, with CLIP ViT-B/16")
 views = study.ablation("views")
 
 # %% [markdown]
-# ### Steps
+# ### Table 20
 #
-# The first step is the same in every row, so its signs agree by construction.
+# The number of steps, which the paper tries with RN50. The first step is the same in every row, so
+# its signs agree by construction.
 
-# %%
-study.published("uc-tpt-table-20", "ImageNet-V2 in percent, with CLIP RN50")
-steps = study.ablation("steps")
+# %% tags=["hide-input"]
+study.claims("Table 20")
+steps = study.ablation("steps", table="uc-tpt-table-20")
 
 # %% tags=["hide-input"]
 study.differences(steps, against="uc-tpt")
@@ -120,11 +135,14 @@ study.differences(steps, against="uc-tpt")
 # %% tags=["hide-input"]
 for results in added:
     change = results.text("o-tpt + uncertainty", "nll", "o-tpt")
-    say(f"With {results.model}, uncertainty changes O-TPT's NLL by {change}.")
+    say(
+        f"With {results.model}, giving O-TPT the entropy loss of UC-TPT changes its NLL by {change}."
+    )
 for found, row in [(views, "N = 4"), (steps, "steps = 5")]:
     for results in found:
         confidence, ece = (results.text(row, m, "uc-tpt") for m in ("confidence", "ece"))
-        say(f"With {results.model}, {row} changes confidence by {confidence} and ECE by {ece}.")
+        change = {"N = 4": "4 views in place of 64", "steps = 5": "five steps in place of one"}[row]
+        say(f"With {results.model}, {change} change confidence by {confidence} and ECE by {ece}.")
 
 # %% [markdown]
 # ## Limits

@@ -9,29 +9,35 @@
 # The paper's Theorem 3.5 gives UC-TPT's cost for $N$ views, $K$ perturbations, $\tilde C$ likely
 # classes and $C_B$ active ones as
 #
-# $$ O(K N \tilde C + C_B^2 d + N d). $$ (eq-theorem)
+# $$ O(K N \tilde C + C_B^2 d + N d). $$ <!-- eq-theorem -->
 #
 # That counts the arithmetic on finished features. It leaves out the two towers that make them. With
 # $I$ the cost of encoding a view and $T$ that of a class, a step with $R$ probes costs about
 #
-# $$ N I + (2 + R) \, C T: $$ (eq-towers)
+# $$ N I + (2 + R) \, C T: $$ <!-- eq-towers -->
 #
 # one backward pass, one forward pass after the step, and one pass for each probe.
-# {py:func}`~uctpt_core.bench.suite.benchmark` measures the parts.
+# [`benchmark`](../uctpt_core/bench/suite.py "uctpt_core.bench.suite.benchmark") measures the parts.
 
 # %% tags=["hide-cell"]
-# On Colab, this fetches the project and installs it beside Colab's own torch.
+# On Colab, this fetches the project and installs it beside Colab's own packages.
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 REPOSITORY = ""
 if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
-    address = REPOSITORY or input("The address of this project's git repository: ")
-    subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    address = REPOSITORY or input("The address of this project's git repository: ").strip()
+    if address:
+        subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    if not os.access("/content/uctpt/tools/colab.py", os.R_OK):
+        sys.exit("Nothing was fetched. Run this cell again, and give the repository's address.")
     subprocess.run([sys.executable, "/content/uctpt/tools/colab.py"], check=True)
     sys.path.insert(0, "/content/uctpt")
     os.chdir("/content/uctpt/notebooks")
+if not find_spec("uctpt_core"):
+    sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
 profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
@@ -44,6 +50,8 @@ from uctpt_core.study import plots
 from uctpt_core.study.book import Study
 from uctpt_core.study.costs import case_table, cost_source, series, slope, targets
 from uctpt_core.study.display import draw, say, show
+from uctpt_core.study.published import figure as published_figure
+from uctpt_core.study.published import published
 
 study = Study(profile)
 
@@ -72,13 +80,13 @@ say(
 # | One start for all images | The text features before the step, their graph, and the gradient of a regulariser that ignores the image are computed once. |
 # | One encoding for all methods | Views are encoded once, in memory and on disk. TPT, C-, O- and A-TPT also share a backward pass. |
 # | One product for each probe | The Jacobian-vector product reuses the start's activations. |
-# | Bounded memory | Classes and views go in chunks. At most 1.5 GiB of activations are kept; past that they are recomputed. |
+# | Bounded memory | Classes and views go in chunks. At most 1.5 GiB of activations are kept, or more on a card larger than a T4; past that they are recomputed. |
 #
 # ## The experiment
 #
 # The *baseline* is our own plain version of the usual recipe: 77 tokens, all classes at once, and
-# everything recomputed for each image and method. It uses our views, and the tests use it as their
-# oracle. Each case runs in a new process, so its peak memory includes Python and the model. Times
+# everything recomputed for each image and method. It uses our views, and the tests hold the
+# library to it. Each case runs in a new process, so its peak memory includes Python and the model. Times
 # are for one image, after a first call that prepares the class list; the baseline has nothing to
 # prepare. "Text tower" includes the losses and the step. `uctpt record cost` repeats all of it.
 #
@@ -107,10 +115,53 @@ draw(
 )
 
 # %% [markdown]
-# The table for 1,000 classes is our version of the paper's Table 9, whose hardware and code differ.
+# ### Table 9
+#
+# The paper claims that UC-TPT's overhead is modest. Its hardware and code differ from ours, so only
+# the ratios compare.
 
 # %% tags=["hide-input"]
+paper = published("uc-tpt-table-09", study.published_folder).query("metric == 'seconds'")
+ratio = published_figure(paper, setting="hutchinson") / published_figure(paper, method="o-tpt")
+lines = ["**UC-TPT costs little more than O-TPT.** Its time over O-TPT's, at 1,000 classes.", ""]
+lines.append(f"- *Published*, on an RTX Pro 6000: {ratio:.2f}")
+for costs in machines:
+    seconds = series(costs, "imagenet").set_index("case").seconds
+    ours = seconds["uc-tpt"] / seconds["o-tpt"]
+    verdict = "Holds" if ours <= ratio else "Larger than published"
+    lines.append(f"- *Measured*, on {costs.hardware[0]}: {ours:.2f}. **{verdict}.**")
+say("\n".join(lines))
 study.published("uc-tpt-table-09", "ImageNet-V2 with CLIP ViT-B/16 on an RTX Pro 6000")
+
+# %% [markdown]
+# ### With SigLIP
+#
+# SigLIP's text tower reads in both directions and is read at its 64th position, so no token can be
+# dropped and no prefix shared. A class costs it some twenty times what it costs CLIP. The other
+# savings apply as they are. These come from `uctpt bench --model siglip`, whose baseline runs
+# transformers' own network.
+
+# %% tags=["hide-input"]
+cases = pd.read_json(study.measured_folder / "cpu" / "siglip-cost.json").assign(series="siglip")
+show(case_table(cases, "siglip"), f"Seconds an image at 10 classes. {cost_source(cases)}")
+
+# %% [markdown]
+# ### On a GPU
+#
+# `make gpu` writes a record for each card, with random weights and no download.
+
+# %% tags=["hide-input"]
+for record in (cards := study.gpu_records()):
+    cases = pd.DataFrame(record["cases"]).assign(series="card")
+    tests = "passed" if record["tests_passed"] else "FAILED"
+    show(
+        case_table(cases, "card"),
+        f"Seconds an image at 1,000 classes. The GPU tests {tests}. {cost_source(cases)}",
+        3,
+    )
+    show(pd.DataFrame(record["precision"]).set_index("method"), "float16 against float32.", 4)
+if not cards:
+    say("**No GPU has run this yet.**")
 
 # %% [markdown]
 # ### Against classes, views and K
@@ -170,7 +221,7 @@ for costs in machines:
 #
 # ### Half precision
 #
-# On a GPU the towers run in 16 bits. The prompt, the losses and the metrics stay in 32, and float16
+# On a GPU the towers run in float16. The prompt, the losses and the metrics stay in 32, and float16
 # gradients are scaled so that none rounds to zero. How far does that move the results?
 
 # %%
@@ -202,7 +253,7 @@ for index, costs in enumerate(machines):
     )
 
 # %% [markdown]
-# So {eq}`eq-towers` describes the cost, and the terms of {eq}`eq-theorem` are small beside it.
+# So [the towers' formula](14_cost.ipynb "eq-towers") describes the cost, and the terms of [the theorem](14_cost.ipynb "eq-theorem") are small beside it.
 # Keeping only $\tilde C$ classes saves no time either, because the derivative of one probability
 # involves every logit.
 #
@@ -211,5 +262,5 @@ for index, costs in enumerate(machines):
 # The CPU was a shared virtual machine whose matrix-multiply rate drifts, as its column shows. Each
 # time is the median of at most three images, and the baseline's is one, so a ratio near its goal
 # can land on either side. Half precision was measured on the small model, whose image feature
-# passes through a softmax; CLIP may move by more or less. {doc}`../book/gpu` says what has run on a
+# passes through a softmax; CLIP may move by more or less. [GPUs and Colab](../book/gpu.md) says what has run on a
 # GPU.

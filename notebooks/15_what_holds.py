@@ -6,28 +6,34 @@
 #
 # ## The equation
 #
-# From a fresh state, AdamW {cite:p}`loshchilov2019` divides each coordinate of the gradient $g$ by
-# its own size. Apart from a slight weight decay, {py:func}`~uctpt_core.engine.adapt.adapt` takes
+# From a fresh state, AdamW ([Loshchilov and Hutter, 2019](../book/references.bib "loshchilov2019")) divides each coordinate of the gradient $g$ by
+# its own size. Apart from a slight weight decay, [`adapt`](../uctpt_core/engine/adapt.py "uctpt_core.engine.adapt.adapt") takes
 # the step
 #
-# $$ \Delta P = -\eta \, \frac{g}{|g| + 10^{-8}} \approx -\eta \operatorname{sign} g. $$ (eq-sign-step)
+# $$ \Delta P = -\eta \, \frac{g}{|g| + 10^{-8}} \approx -\eta \operatorname{sign} g. $$ <!-- eq-sign-step -->
 #
 # With $g = g_\text{ent} + \lambda g_\text{reg}$, each coordinate obeys whichever term is larger
 # there.
 
 # %% tags=["hide-cell"]
-# On Colab, this fetches the project and installs it beside Colab's own torch.
+# On Colab, this fetches the project and installs it beside Colab's own packages.
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 REPOSITORY = ""
 if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
-    address = REPOSITORY or input("The address of this project's git repository: ")
-    subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    address = REPOSITORY or input("The address of this project's git repository: ").strip()
+    if address:
+        subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    if not os.access("/content/uctpt/tools/colab.py", os.R_OK):
+        sys.exit("Nothing was fetched. Run this cell again, and give the repository's address.")
     subprocess.run([sys.executable, "/content/uctpt/tools/colab.py"], check=True)
     sys.path.insert(0, "/content/uctpt")
     os.chdir("/content/uctpt/notebooks")
+if not find_spec("uctpt_core"):
+    sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
 profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
@@ -37,8 +43,7 @@ import numpy as np
 import pandas as pd
 
 from uctpt_core.report.results import Results
-from uctpt_core.report.tables import mean_text
-from uctpt_core.study.book import INTERVALS, Study, resolved
+from uctpt_core.study.book import INTERVALS, Study, overconfidence
 from uctpt_core.study.display import say, show
 
 study = Study(profile)
@@ -84,48 +89,30 @@ for results in study.results("components"):
 # not know which produced any published number, so we run both.
 
 # %%
-main = study.results("main")
-for results in main:
+main = study.results("main", record=False)
+for results in [results for results in main if "a-tpt-released" in results.rows]:
     pair = Results(results.runs, {name: name for name in ("a-tpt", "a-tpt-released", "tpt")})
-    caption = f"Paired differences from a-tpt, with the slides' sign. {results.source} {INTERVALS}"
+    caption = f"Each row minus a-tpt, which has the slides' sign. {results.source} {INTERVALS}"
     show(pair.table(against="a-tpt"), caption)
 
 # %% [markdown]
 # ### How much do our readings matter?
 #
 # The paper leaves some choices open, and in two places we depart from what it prints.
-# {doc}`../book/methods` gives the reasons. Here is each alternative.
+# [Methods and options](../book/methods.md) gives the reasons. Here is each alternative.
 
 # %%
 readings = study.ablation("readings")
 
 # %% [markdown]
-# The paper also gives a few internal figures. Its Appendix F has a raw $U$ of 242.1 ± 3.28 on
-# EuroSAT, normalised to 0.38 ± 0.20. Its Table 6 has mean gates of 0.013 to 0.018 on confident
-# errors. A reading that matches the authors' code should reproduce them on CLIP.
-
-# %% tags=["hide-input"]
-for results in readings:
-    chosen = results.each().get("eurosat", results)
-    rows = {}
-    for row in ("uc-tpt", "uc-tpt-literal", "Jacobian of logits"):
-        frame = chosen.frame(row)[["u_mean", "u_std", "u_norm_mean", "u_norm_std"]]
-        gate = mean_text(chosen.confident_errors(row)["mean gate"], 3)
-        rows[row] = [*frame.apply(mean_text), gate]
-    names = ["U: mean", "U: std", "Normalised: mean", "Normalised: std", "Gate on confident errors"]
-    caption = f"The same figures under three readings. {chosen.source} {INTERVALS}"
-    show(pd.DataFrame(rows, names), caption)
-
-# %% [markdown]
-# One of them can be tested without CLIP. The least uncertain of 64 views always has $u = 0$, and so
-# a gate of 0.525. That view alone makes the mean gate 0.008. A mean of 0.013 to 0.018 leaves almost
-# nothing for the other 63, so on those images the step hears one or two views.
+# [SigLIP, the later rivals, and our reading](20_siglip.ipynb) holds these readings against the few internal figures that the paper gives.
 #
 # ### Does any method beat the cheap rivals?
 #
-# ZERO {cite:p}`farina2024` lets the confident views vote and takes no step. SaLS
-# {cite:p}`murugesan2024` maps TPT's logits back to their range before the step. `regulariser-only`
+# ZERO ([Farina et al., 2024](../book/references.bib "farina2024")) lets the confident views vote and takes no step. SaLS
+# ([Murugesan et al., 2024](../book/references.bib "murugesan2024")) maps TPT's logits back to their range before the step. `regulariser-only`
 # takes O-TPT's step without looking at the image. The oracle fits one temperature on labels.
+# [SigLIP, the later rivals, and our reading](20_siglip.ipynb) adds CoTS, which fits one without.
 
 # %%
 cheap = ["zero-shot", "zero", "tpt-sals", "regulariser-only", "temperature-oracle"]
@@ -138,6 +125,7 @@ for results in main:
                 for m in ("tpt", "r-tpt", "c-tpt", "o-tpt", "a-tpt", "uc-tpt")
             }
             for rival in cheap
+            if rival in results.rows
         }
         caption = f"{metric.upper()} of each row minus each column; negative favours the row."
         show(pd.DataFrame(table), f"{caption} {results.source} {INTERVALS}")
@@ -147,9 +135,10 @@ for results in main:
 
 # %% tags=["hide-input"]
 for results in main:
-    say(resolved(results, cheap, "ece", against="uc-tpt"))
-    say(resolved(results, ["c-tpt", "o-tpt", "a-tpt"], "nll", against="regulariser-only"))
-    say(resolved(results, ["a-tpt-released"], "confidence", against="a-tpt"))
+    say(overconfidence(results, [rival for rival in cheap[1:4] if rival in results.rows]))
+    if "a-tpt-released" in results.rows:
+        change = results.text("a-tpt-released", "confidence", "a-tpt")
+        say(f"There, reversing A-TPT's sign changes its confidence by {change} points.")
 for results in readings:
     agreement = results.same_signs("uc-tpt-literal", "uc-tpt").mean()
     say(
@@ -157,9 +146,9 @@ for results in readings:
     )
 
 # %% [markdown]
-# Four more questions are answered where they arise: the inert injection in {doc}`05_conditioning`,
-# each term's share of the spread in {doc}`06_uncertainty`, the gates' identities in {doc}`07_gate`,
-# and the two meanings of SCE in {doc}`02_calibration`. {doc}`16_published` checks the papers'
+# Four more questions are answered where they arise: the inert injection in [Shallow conditioning](05_conditioning.ipynb),
+# each term's share of the spread in [The three uncertainties](06_uncertainty.ipynb), the gates' identities in [The gate and the entropy target](07_gate.ipynb),
+# and the two meanings of SCE in [Calibration and its metrics](02_calibration.ipynb). [Do the published tables agree?](16_published.ipynb) checks the papers'
 # tables against each other.
 #
 # ## Limits

@@ -1,26 +1,32 @@
 # %% [markdown]
 # # Do the published tables agree?
 #
-# The other chapters put our results beside those of UC-TPT {cite:p}`uctpt` and A-TPT
-# {cite:p}`ahamed2026`. So we need to know how firm those figures are. Does each printed average
+# The other chapters put our results beside those of UC-TPT ([Anonymous, n](../book/references.bib "uctpt")) and A-TPT
+# ([Ahamed et al., 2026](../book/references.bib "ahamed2026")). So we need to know how firm those figures are. Does each printed average
 # follow from its row? When two tables report the same experiment, do they give the same number?
 #
 # This chapter runs no model. Every figure is a published one, or arithmetic on published ones.
 # Numbered tables are the UC-TPT paper's. "The slides" are the A-TPT authors' slides.
 
 # %% tags=["hide-cell"]
-# On Colab, this fetches the project and installs it beside Colab's own torch.
+# On Colab, this fetches the project and installs it beside Colab's own packages.
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 REPOSITORY = ""
 if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
-    address = REPOSITORY or input("The address of this project's git repository: ")
-    subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    address = REPOSITORY or input("The address of this project's git repository: ").strip()
+    if address:
+        subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    if not os.access("/content/uctpt/tools/colab.py", os.R_OK):
+        sys.exit("Nothing was fetched. Run this cell again, and give the repository's address.")
     subprocess.run([sys.executable, "/content/uctpt/tools/colab.py"], check=True)
     sys.path.insert(0, "/content/uctpt")
     os.chdir("/content/uctpt/notebooks")
+if not find_spec("uctpt_core"):
+    sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
 profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
@@ -55,7 +61,7 @@ slides = {
 #
 # $$
 # \Bigl| a - \frac{1}{n} \sum_i x_i \Bigr| \le r(a) + \frac{1}{n} \sum_i r(x_i).
-# $$ (eq-published-average)
+# $$ <!-- eq-published-average -->
 #
 # In the same way, two printings $x$ and $y$ of one result agree when $|x - y| \le r(x) + r(y)$.
 #
@@ -85,10 +91,10 @@ say(
 #
 # ### Every printed average
 #
-# We apply {eq}`eq-published-average` to each average that is printed beside its row.
+# We apply [this rule](16_published.ipynb "eq-published-average") to each average that is printed beside its row.
 
 # %% tags=["hide-input"]
-averages = checked_averages(folder)
+averages = checked_averages(folder).query("not table.str.startswith('cots')")
 counts = averages.groupby("table")["agrees"].agg(checked="size", agree="sum")
 show(counts, "Published averages that agree with their own rows, by table.")
 
@@ -231,7 +237,7 @@ say(
 # ### A-TPT in the two papers
 #
 # The UC-TPT authors ran each baseline again, so their figures need not equal those of
-# {cite:t}`ahamed2026`. We average over the datasets that both report. O-TPT serves as a control:
+# Ahamed et al. ([Ahamed et al., 2026](../book/references.bib "ahamed2026")). We average over the datasets that both report. O-TPT serves as a control:
 # it shows how far apart the two sources are on a method that neither proposes.
 
 # %% tags=["hide-input"]

@@ -1,6 +1,7 @@
 """The book's sources, and the checks that guard its notebooks."""
 
 import re
+import shutil
 import subprocess
 import sys
 from importlib.metadata import version
@@ -14,10 +15,11 @@ from matplotlib.figure import Figure
 
 from tools import colab
 from tools.address import repository
-from tools.notebooks import execute, problems
+from tools.notebooks import book_config, execute, problems, with_roles
 from uctpt_core.study import display
+from uctpt_core.study.book import Study
+from uctpt_core.study.claims import CLAIMS, address
 from uctpt_core.study.experiments import EXPERIMENTS
-from uctpt_core.study.recording import Recorder
 
 ROOT = Path(__file__).parents[1]
 SCRIPTS = sorted((ROOT / "notebooks").glob("*.py"))
@@ -31,33 +33,66 @@ def code_cells(script):
     return [cell for cell in jupytext.read(script).cells if cell.cell_type == "code"]
 
 
-def test_the_coverage_page_is_complete_and_true():
-    lines = (ROOT / "book/coverage.md").read_text().splitlines()
-    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines if "{doc}" in line]
-    numbered = [*(f"Table {n}" for n in range(1, 21)), *(f"Figure {n}" for n in range(1, 17))]
+def test_the_coverage_page_is_complete_and_true(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    study, page = Study(), (ROOT / "book/coverage.md").read_text()
+    rows = re.findall(r"^\| \[(.+?)\]\((.+?)\) \| .+? \|(.*)\| (.+) \|$", page, re.MULTILINE)
+    figures = [1, 2, 3, "4a", "4b", *range(5, 17)]
+    numbered = [*(f"Table {n}" for n in range(1, 21)), *(f"Figure {n}" for n in figures)]
     assert [row[0] for row in rows] == numbered + SLIDES
-    for item, shows, chapters, experiments, status in rows:
-        names = re.findall("`(.+?)`", experiments)
-        pages = [ROOT / "book" / f"{page}.py" for page in re.findall("`(../.+?)`", chapters)]
-        text = "".join(page.read_text() for page in pages)
-        assert all(f'"{name}"' in text or "study.costs(" in text for name in names), item
-        if names == ["cost"]:
-            assert status == "Measured on random weights"
-            assert Recorder("cpu", ROOT / "results/measured").costs()
-        elif names:
-            wanted = "domainnet" if shows == "DomainNet" else ""
-            stored, runnable = (
-                [
-                    job
-                    for job in Recorder(p, ROOT / "results/measured").jobs(names)
-                    if wanted in job.dataset
-                ]
-                for p in ("cpu", "colab")
-            )
-            measured = stored and all(job.folder.exists() for job in stored)
-            assert runnable and status == (
-                "Measured on `small`" if measured else "Awaiting a GPU run"
-            )
+    for item, link, experiments, models in rows:
+        assert set(re.findall("`(.+?)`", experiments)) <= {*EXPERIMENTS, "cost"}
+        if claims := [claim for claim in CLAIMS if claim.item == item]:
+            assert link == f"../notebooks/{address(item)}"
+            found = [results for claim in claims for results in study.evidence(claim)]
+            names = {f"`{results.runs[0].manifest['model']['name']}`" for results in found}
+            assert models == (", ".join(sorted(names)) or "No model"), item
+
+
+def test_every_claim_has_a_block_under_its_heading():
+    for item in {claim.item for claim in CLAIMS}:
+        chapter = (ROOT / "notebooks" / address(item).split("#")[0]).with_suffix(".py").read_text()
+        block = chapter.partition(f"# ### {item}\n")[2].partition("# ###")[0]
+        assert f'study.claims("{item}"' in block, item
+
+
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
+def test_notebooks_hold_plain_markdown_whose_links_lead_somewhere(script):
+    text = script.read_text()
+    assert re.findall(r"\{[\w:]+\}`\S|\$\$ \(", text) == []
+    for target in re.findall(r"\]\(([\w./]+)", text):
+        assert (script.parent / target).is_file(), target
+
+
+def test_links_become_the_books_roles():
+    plain = (
+        '[`ece`](../m.py "uctpt_core.m.ece") ([Guo, 2017](../r.bib "guo2017")), '
+        '[the loss](01.ipynb "eq-total"), [a page](02.ipynb) $$ x $$ <!-- eq-x -->'
+    )
+    assert with_roles(plain) == (
+        "{py:obj}`ece <uctpt_core.m.ece>` {cite:p}`guo2017`, "
+        "the loss {eq}`eq-total`, [a page](02.ipynb) $$ x $$ (eq-x)"
+    )
+
+
+def test_a_build_that_knows_its_address_has_colab_buttons(tmp_path, monkeypatch):
+    monkeypatch.setenv("UCTPT_REPOSITORY", "https://github.com/owner/name")
+    (tmp_path / "notebooks").mkdir()
+    shutil.copy(SCRIPTS[0].with_suffix(".ipynb"), tmp_path / "notebooks")
+    (tmp_path / "_toc.yml").write_text(f"format: jb-book\nroot: notebooks/{SCRIPTS[0].stem}")
+    config = book_config()
+    del config["bibtex_bibfiles"]
+    (tmp_path / "_config.yml").write_text(yaml.safe_dump(config))
+    subprocess.run(
+        [Path(sys.executable).with_name("jupyter-book"), "build", tmp_path],
+        check=True,
+        capture_output=True,
+    )
+    page = (tmp_path / f"_build/html/notebooks/{SCRIPTS[0].stem}.html").read_text()
+    assert (
+        f"colab.research.google.com/github/owner/name/blob/main/notebooks/{SCRIPTS[0].stem}.ipynb"
+        in page
+    )
 
 
 def test_every_experiment_and_page_is_in_the_book():
@@ -82,12 +117,21 @@ def test_the_set_up_cell_on_a_pretend_colab(monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(subprocess, "run", lambda command, check: calls.append(command))
     monkeypatch.setattr("os.chdir", calls.append)
+    with pytest.raises(SystemExit, match="give the repository's address"):
+        exec(code_cells(SCRIPTS[0])[0].source, {"input": lambda _: " "})
+    monkeypatch.setattr("os.access", lambda *_: True)
     for _ in range(2):  # Running it again must do nothing more.
         exec(code_cells(SCRIPTS[0])[0].source, {"input": lambda _: "typed"})
     clone, install, folder = calls
     assert clone[:2] == ["git", "clone"] and install[1] == f"{clone[-1]}/tools/colab.py"
     assert folder == f"{clone[-1]}/notebooks"
-    assert f"torch=={version('torch')}" in colab.command()
+    assert {f"{name}=={version(name)}" for name in ("torch", "pyarrow")} <= set(colab.command())
+
+
+def test_the_set_up_cell_says_how_to_install(monkeypatch):
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    with pytest.raises(SystemExit, match="Clone the project"):
+        exec(code_cells(SCRIPTS[0])[0].source, {})
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,21 @@ PAGES = [
 ]
 
 
+TWO_FRAMES = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
+CUT_WITHOUT_HELP = """[...document.querySelectorAll('article table')].filter(table => {
+    const box = table.parentElement, name = table.querySelector('tbody tr > :first-child');
+    if (table.scrollWidth <= box.clientWidth + 1) return false;
+    const says = getComputedStyle(box, '::before').content.includes('more');
+    return !says || getComputedStyle(name).position != 'sticky';
+}).map(table => table.innerText.slice(0, 40))"""
+CLIPPED_EQUATIONS = """[...document.querySelectorAll('article div.math')].filter(box =>
+    box.querySelector('mjx-math').getBoundingClientRect().width
+    > box.querySelector('mjx-container').clientWidth + 1
+).map(box => box.id)"""
+RIGHT_EDGE_OF_TABLES = """Math.max(0, ...[...document.querySelectorAll('article table')].map(
+    table => table.getBoundingClientRect().right))"""
+
+
 @pytest.fixture(scope="module")
 def browser():
     names = ("chromium", "chromium-browser", "google-chrome")
@@ -58,8 +73,44 @@ def test_page(page, name):
             assert not fragment or f'id="{unquote(fragment)}"' in target.read_text(), link
     assert page.evaluate("document.documentElement.scrollWidth") <= 390, "it scrolls sideways"
     assert page.locator("article .stderr").count() == 0
+    page.evaluate("document.querySelectorAll('details.folded').forEach(d => d.open = true)")
+    for width in (1280, 390, 360):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.evaluate(TWO_FRAMES)
+        assert page.evaluate(CUT_WITHOUT_HELP) == [], width
+    assert page.evaluate(CLIPPED_EQUATIONS) == []
+    page.set_viewport_size({"width": 700, "height": 800})
+    page.emulate_media(media="print")
+    page.evaluate(TWO_FRAMES)
+    assert page.evaluate(RIGHT_EDGE_OF_TABLES) <= 700, "printing would drop columns"
 
 
 def test_search(page):
     page.goto(f"{(HTML / 'search.html').as_uri()}?q=Hutchinson")
     page.wait_for_selector("ul.search a[href*='06_uncertainty']", state="attached")
+
+
+def test_searching_for_a_table_leads_to_it(page):
+    page.goto(f"{(HTML / 'search.html').as_uri()}?q=Table+1")
+    first = page.wait_for_selector("ul.search a", state="attached")
+    assert "09_main_results" in first.get_attribute("href")
+
+
+def test_a_figure_enlarges_on_a_tap(page):
+    page.goto((HTML / "book/intro.html").as_uri())
+    page.locator("article img").first.click()
+    assert page.locator("dialog.enlarged img").bounding_box()["width"] >= 760
+    page.keyboard.press("Escape")
+    page.wait_for_selector("dialog.enlarged", state="detached")
+
+
+def test_the_devices_dark_setting_is_followed(page):
+    page.emulate_media(color_scheme="dark")
+    page.goto((HTML / "book/intro.html").as_uri())
+    assert page.evaluate("document.documentElement.dataset.theme") == "dark"
+
+
+def test_the_public_api_links_to_its_source(page):
+    page.goto((HTML / "book/api.html").as_uri())
+    for name in ("load_model", "Classifier", "run"):
+        assert page.locator(f"dt[id='uctpt_core.{name}'] .viewcode-link").count() == 1

@@ -179,7 +179,7 @@ def test_no_output_replaces_an_input(call, tiny_name, animals, tmp_path):
     assert not (tmp_path / "run").exists()
     call(*run, "--csv", tmp_path / "out.csv")
     call(*run, "--csv", tmp_path / "out.csv")
-    for target in (labels, tmp_path / "run/run.json", animals / "cat/0.png"):
+    for target in (labels, names, tmp_path / "run/run.json", animals / "cat/0.png"):
         call("report", tmp_path / "run", "--csv", target, status=2)
     for target in (names, animals / "cat/0.png"):
         call("predict", animals / "cat", *flags, "--csv", target, status=2)

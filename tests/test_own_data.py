@@ -4,6 +4,7 @@ import csv
 import io
 import warnings
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -242,6 +243,10 @@ def test_malformed_split_files(tmp_path, text):
         ("cat,120\ndog,80\n", "line 1: is this one class or several"),
         ("My classes\nlabel\ncat\ndog\n", "line 2: is 'label' a header or a class"),
         ("['cat', 'dog']", "line 1: not JSON"),
+        ("'cat', 'dog'", "line 1: are the quotes"),
+        ("0 cat\n1 dog\n", "line 1: is the start"),
+        ("- cat\n- dog\n", "line 1: is the start"),
+        ("n01440764 tench, Tinca tinca\nn01443537 goldfish\n", "line 1: is the start"),
     ],
 )
 def test_a_doubtful_class_list_is_refused_with_its_line(tmp_path, text, message):
@@ -285,6 +290,7 @@ def test_numbered_folders_index_the_class_list(tmp_path):
         (["n01440764", "n01443537"], ["tench", "goldfish"]),
         (["n02085620-Chihuahua", "n02085782-Japanese_spaniel"], ["Chihuahua", "Japanese_spaniel"]),
         (["001.Albatross", "002.Auklet"], ["Albatross", "Auklet"]),
+        (["3-wheeler", "4-door car"], ["3-wheeler", "4-door car"]),
         (["2012 Acura", "2007 Audi"], ["2012 Acura", "2007 Audi"]),
         (["train", "car", "$RECYCLE.BIN", "System Volume Information"], ["train", "car"]),
     ],
@@ -295,7 +301,7 @@ def test_what_a_folders_name_means(tmp_path, names, classes):
 
 
 def test_folders_of_splits(tmp_path):
-    with pytest.raises(uctpt.InputError, match="no test folder. Choose --split"):
+    with pytest.raises(uctpt.InputError, match=r"no test folder. Choose --split"):
         folders(tmp_path, ["train/cat", "train/owl", "Valid/cat", "Valid/fox"])
     assert set(folders(tmp_path, [], split="val").values()) == {"cat", "fox"}
     assert set(folders(tmp_path, ["test/cat", "test/dog"]).values()) == {"cat", "dog"}
@@ -304,7 +310,7 @@ def test_folders_of_splits(tmp_path):
 
 
 def test_folders_that_nearly_match_the_classes_are_named(tmp_path):
-    with pytest.raises(uctpt.InputError, match="'cats'. Did you mean 'cat'"):
+    with pytest.raises(uctpt.InputError, match=r"'cats'. Did you mean 'cat'"):
         folders(tmp_path, ["cats", "dogs"], classes=["cat", "dog"])
 
 
@@ -337,3 +343,18 @@ def test_a_csv_with_a_column_of_splits(tmp_path):
         assert len(uctpt.load_dataset(file).items) == 3
     with pytest.raises(uctpt.InputError, match="no rows with 'train'"):
         uctpt.load_dataset(file, split="train")
+
+
+def test_numeric_labels_mean_the_class_files_own_ids(tmp_path):
+    write_images(tmp_path, ["1.png"])
+    (tmp_path / "classes.csv").write_text("id,name\n1,cat\n2,dog\n3,car\n")
+    (tmp_path / "labels.csv").write_text("path,label\n1.png,1\n2.png,2\n")
+    classes = read_class_list(tmp_path / "classes.csv")
+    dataset = uctpt.load_dataset(tmp_path / "labels.csv", classes=classes)
+    assert labelled(dataset) == {"1.png": "cat", "2.png": "dog"}
+    assert folders(tmp_path, ["1", "3"], classes=classes) == {"1/a.png": "cat", "3/a.png": "car"}
+
+
+def test_classes_may_be_an_array(animals):
+    dataset = uctpt.load_dataset(animals, classes=np.array(["owl", "dog", "cat"]))
+    assert dataset.classes == ("owl", "dog", "cat")

@@ -125,6 +125,8 @@ def test_a_regulariser_keeps_its_own_defaults(tiny, views):
         ("objective", lambda state: state.before.sum(), "no gradient"),
         ("objective", lambda state: state.image.sum(), "no gradient"),
         ("prediction", lambda state: state.logits, r"shape \[16, 6\]"),
+        ("objective", lambda state: (state.logits @ state.logits).sum(), "failed"),
+        ("prediction", lambda state: state.logits[0].softmax(0), "returned probabilities"),
         ("prediction", lambda state: None, "returned NoneType"),
         ("gate", lambda u, k0, u0: u, "takes"),
         ("regularisers", lambda text, manual: text, "takes"),

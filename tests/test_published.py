@@ -167,7 +167,15 @@ def accuracy_and_ece(row):
 def test_the_folder_holds_exactly_the_files_checked_here():
     tables = [f"uc-tpt-table-{number:02}" for number in range(1, 21)]
     figures = [f"uc-tpt-figure-{number:02}" for number in (6, 11, 16)]
-    assert published_names(FOLDER) == sorted([*tables, *figures, *SLIDES])
+    assert published_names(FOLDER) == sorted([*tables, *figures, *SLIDES, "cots-table-12"])
+
+
+def test_cots_table_12():
+    theirs = list(csv.DictReader(paper("cots-table-12.csv").splitlines()))
+    ours = {(c["method"], c["metric"], c["dataset"]): c["value"] for c in stored("cots-table-12")}
+    assert ours == {
+        (row["method"], row["metric"], name): row[name] for row in theirs for name in list(row)[2:]
+    }
 
 
 @pytest.mark.parametrize("number", GRIDS)

@@ -1,5 +1,6 @@
 """Many runs in one table, and figures."""
 
+from dataclasses import replace
 from html import escape
 
 import numpy as np
@@ -70,7 +71,8 @@ def test_whatever_differs_is_named(go, tmp_path):
 
 def test_a_users_text_stays_text(go):
     table = uctpt.compare(go("odd", {ODD: {"method": "tpt"}}))
-    latex = r"{[}50\%{]} a\_b \& \$c\$ \textbar{} \textless{}i\textgreater{}{*}\textbackslash{} & Accuracy"
+    latex = r"{[}50\%{]} a\_b \& \$c\$ \textbar{} "
+    latex += r"\textless{}i\textgreater{}{*}\textbackslash{} & Accuracy"
     assert latex in table.latex() and table.latex().count("\\\\\n") == 3
     html = MarkdownIt().enable("table").render(table.markdown())
     assert f"<td>{escape(ODD)}</td>" in html
@@ -117,3 +119,18 @@ def test_one_prediction(tiny, method):
         np.testing.assert_array_equal(
             figure.axes[0].images[0].get_array(), result.views()[gate.argmax()]
         )
+
+
+def test_methods_are_compared_on_the_same_images(go):
+    go("run", {"all": {"method": "zero-shot"}})
+    run = go("run", {"few": {"method": "zero-shot"}}, limit=4)
+    frame = uctpt.compare(run, ["nll"]).frame
+    assert frame.n.tolist() == [4, 4] and frame.nll[0] == frame.nll[1]
+    other = go("other", {"few": {"method": "zero-shot"}}, limit=4, seed=1)
+    assert "differ in their images" in uctpt.compare([run, other]).caption
+
+
+def test_other_weights_under_one_name_are_not_another_seed(go, tiny, animals, tmp_path):
+    other = replace(tiny, fingerprint="retrained")
+    runs = [go("a"), uctpt.run(other, animals, tmp_path / "b", ["tpt"], views=4, seed=1)]
+    assert uctpt.compare(runs).frame.method[1] == "tpt (weights=retraine)"

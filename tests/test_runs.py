@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as parquet
 import pytest
+import torch
 
 import uctpt_core as uctpt
 from tiny import picture, write_tiny_clip
@@ -300,3 +301,39 @@ def test_verify_finds_images_that_have_moved(go, tiny, animals, tmp_path):
         verify(run, tiny, None)
     assert verify(run, tiny, tmp_path / "elsewhere").passed
     assert verify(run, tiny, None, dataset=shutil.move(moved, tmp_path / "renamed")).passed
+
+
+def test_zero_shot_stays_zero_shot_beside_an_own_method(go):
+    run = go(methods=["zero-shot", "tpt"], objective=lambda state: state.logits.var(), limit=2)
+    plain = go("plain", ["zero-shot"], limit=2)
+    assert np.array_equal(run.scores("zero-shot").logits, plain.scores("zero-shot").logits)
+
+
+def test_an_edit_to_what_an_own_function_calls_is_noticed(go):
+    class Options:
+        sign = 1
+
+    methods = {"tpt": {"objective": lambda state: Options.sign * state.logits.var(1).mean()}}
+    go(methods=methods, limit=4)
+    Options.sign = -1
+    with pytest.raises(uctpt.InputError, match="no longer recompute"):
+        go(methods=methods)
+
+
+def test_a_method_that_draws_random_numbers_still_resumes(go):
+    methods = {"tpt": {"prediction": lambda state: 3 * torch.randn(3)}}
+    torch.manual_seed(0)
+    go(methods=methods, limit=4)
+    with pytest.warns(UserWarning, match="each try differs"):
+        assert len(go(methods=methods).records()) == 12
+
+
+def test_a_sweep_over_an_own_functions_parameter(go):
+    def spread(state, power):
+        return state.logits.var(1).pow(power).mean()
+
+    sweep = {"objective": [partial(spread, power=power) for power in (1, 2)]}
+    names = go(methods=["tpt"], sweep=sweep, limit=1).methods
+    assert names == ["tpt objective=spread(power=1)", "tpt objective=spread(power=2)"]
+    with pytest.raises(uctpt.InputError, match="also swept"):
+        go(methods={"tpt": {"lr": 1}}, sweep={"lr": [2]})

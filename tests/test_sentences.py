@@ -82,6 +82,7 @@ def test_dictionaries_of_indices(tiny, classes):
     [
         ([["cat", "kitten"], ["dog"]], {}, "must be text"),
         ({"n01": "cat", "n02": "dog"}, {}, "Is 'n01' the class name"),
+        ({"0": ["n01440764", "tench"], "1": ["n01443537", "goldfish"]}, {}, "must be text"),
         ({1: "cat", 2: "dog"}, {}, "0 to 1"),
         ({"cat": ["purr " * 80], "dog": []}, {}, "description.*too long"),
         ({"cat": [" "], "dog": []}, {}, "is empty"),

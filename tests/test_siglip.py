@@ -1,5 +1,7 @@
 """SigLIP with its real weights, against transformers' own processor and forward pass."""
 
+from pathlib import Path
+
 import pytest
 import torch
 from PIL import Image
@@ -74,3 +76,17 @@ def test_gradient_and_one_tpt_step(siglip, theirs):
     assert (ours.steps[0].gradient - prompt.grad).norm() < 1e-3 * prompt.grad.norm()
     torch.testing.assert_close(ours.probabilities, expected, atol=1e-3, rtol=0)
     assert (expected - p[0]).abs().max() > 1e-2, "the step must matter for this to test it"
+
+
+def test_the_low_accuracy_on_cifar_10_is_not_ours(theirs, shared):
+    """transformers' own pipeline gives the stored predictions on our JPEG copies."""
+    run = uctpt.load_run(
+        Path(__file__).parents[1] / "results/measured/cpu/zero-shot/siglip_cifar10"
+    )
+    folder, stored = uctpt.load_dataset("cifar10", shared / "data").folder, run.scores("zero-shot")
+    images = [Image.open(folder / path).convert("RGB") for path in stored.paths[::50]]
+    sentences = [MANUAL.format(name) for name in run.classes]
+    inputs = theirs[1](text=sentences, images=images, padding="max_length", return_tensors="pt")
+    logits = theirs[0](**inputs).logits_per_image
+    assert logits.argmax(1).tolist() == stored.logits[::50].argmax(1).tolist()
+    assert 0 < stored.correct[::50].sum() < 20

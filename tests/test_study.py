@@ -39,33 +39,88 @@ def test_every_job_names_a_real_dataset_and_valid_settings(profile):
 def test_stored_records_have_the_settings_that_the_list_names():
     jobs = {job.folder: job for job in Recorder("cpu", MEASURED).jobs()}
     runs = find_runs(MEASURED / "cpu")
-    assert {run.folder for run in runs} == set(jobs)
+    assert {run.folder for run in runs} <= set(jobs)
     for run in runs:
-        assert set(run.methods) == set(jobs[run.folder].methods)
-        for key, row in jobs[run.folder].methods.items():
-            options = {"injection": "none"} | {k: v for k, v in row.items() if k != "method"}
-            stored = run.manifest["methods"][key]["settings"]
-            assert uctpt.Settings(**stored) == preset(row["method"], **options)
-    assert sum(file.stat().st_size for file in MEASURED.rglob("*") if file.is_file()) < 25e6
+        job = jobs[run.folder]
+        assert set(run.methods) <= set(job.methods)
+        for key in run.methods:
+            method, stored = job.methods[key]["method"], run.manifest["methods"][key]["settings"]
+            options = {"injection": "none"} if job.model == "small" else {}
+            options |= {name: value for name, value in job.methods[key].items() if name != "method"}
+            assert uctpt.Settings(**stored) == preset(method, **options)
+    assert sum(file.stat().st_size for file in MEASURED.rglob("*") if file.is_file()) < 40e6
 
 
-def test_stored_records_are_complete(shared):
+def test_stored_records_are_complete_or_the_readme_says_that_they_are_not(shared):
     status = Recorder("cpu", MEASURED, shared / "data").status()
-    assert status[status.recorded != status.wanted].empty
+    unfinished = status[status.recorded != status.wanted].run.map(str)
+    assert [run for run in unfinished if "siglip_" not in run or "zero-shot" in run] == []
+    says_so = "SigLIP's records are not complete" in (MEASURED.parents[1] / "README.md").read_text()
+    assert says_so == (len(unfinished) > 0)
 
 
 def test_the_readme_repeats_the_records(monkeypatch):
     monkeypatch.chdir(MEASURED)
-    main, readme = Study().results("main")[0], (MEASURED.parents[1] / "README.md").read_text()
-    assert f"{sum(map(len, main.paths)):,} images" in readme
+    readme = " ".join((MEASURED.parents[1] / "README.md").read_text().split())
+    siglip, small = Study().results("main")
+    for results in (siglip, small):
+        assert f"{sum(map(len, results.paths)):,} images" in readme
     for row in (*PAPER_METHODS[1:], "regulariser-only"):
-        cells = [main.text(row, metric, "zero-shot") for metric in ("accuracy", "ece", "nll")]
+        cells = [results.text(row, "gap", "zero-shot") for results in (siglip, small)]
         assert f"| `{row}` | {' | '.join(cells)} |" in readme
 
 
 def test_every_claim_names_rows_of_its_experiment():
     for claim in CLAIMS:
         assert {claim.row, claim.against} <= set(EXPERIMENTS[claim.experiment].rows), claim
+
+
+def test_published_differences_are_those_that_the_paper_states():
+    def printed(item, against):
+        (claim,) = [
+            one for one in CLAIMS if (one.item, one.against) == (item, against) and one.printed
+        ]
+        return claim.printed.difference(MEASURED.parent / "published", claim.metric)
+
+    assert printed("Table 1", "o-tpt") == (pytest.approx(-1.27), "ViT-B-16")
+    assert printed("Table 2", "o-tpt") == (pytest.approx(-1.13), "RN50")
+    assert printed("Table 3", "o-tpt") == (pytest.approx(4.63 - 5.06), "ViT-B-16")
+    assert printed("Table 6", "zero-shot") == (pytest.approx(-30), "ViT-B-16")
+
+
+def test_the_larger_of_two_profiles_runs_counts(tiny, animals, tmp_path, monkeypatch):
+    monkeypatch.chdir(MEASURED)
+    study = Study()
+    study.measured_folder = tmp_path
+    for profile, limit in [("colab", 6), ("paper", 1)]:
+        job = Recorder(profile, tmp_path).jobs(["zero-shot"])[0]
+        uctpt.run(tiny, animals, job.folder, job.methods, limit=limit, progress=False)
+    assert [len(paths) for paths in study.results("zero-shot")[0].paths] == [6]
+
+
+def test_a_finished_run_fetches_nothing_and_an_old_one_keeps_its_precision(
+    tiny_name, animals, tmp_path, monkeypatch, capsys
+):
+    fetched = []
+
+    def recorder(limit, precision=None):
+        made = Recorder("colab", tmp_path, tmp_path / "no data", limit=limit, precision=precision)
+        made.dataset = lambda name: fetched.append(name) or uctpt.load_dataset(animals)
+        made.model = lambda name, precision: uctpt.load_model(tiny_name, "cpu", precision)
+        return made
+
+    monkeypatch.setattr("uctpt_core.data.download.download_size", lambda name: 9e7)
+    recorder(2, "bfloat16").record(["zero-shot"])
+    assert (
+        "need 1 more datasets: 0.1 GB to download. They make 4 predictions"
+        in capsys.readouterr().err
+    )
+    recorder(2).record(["zero-shot"])
+    assert len(fetched) == 2
+    recorder(3).record(["zero-shot"])
+    assert [(run.manifest["precision"], len(run.records())) for run in find_runs(tmp_path)] == [
+        ("bfloat16", 3)
+    ] * 2
 
 
 @pytest.mark.filterwarnings("ignore:.*should have")
@@ -122,7 +177,7 @@ def test_sign_agreement(results):
 
 
 def test_a_mean_has_the_binomial_interval():
-    """0.5 ± 1.96 · 0.5 / √100 is 0.4 to 0.6."""
+    """Near 0.5 ± 1.96 · 0.5 / √100, which is 0.4 to 0.6."""
     assert mean_text([0, 1, np.nan] * 50, digits=1) == "0.5 [0.4, 0.6]"
 
 
@@ -141,6 +196,11 @@ def test_verdicts_follow_the_interval(results):
     assert verdict("zero-shot", "tpt", "higher").startswith("**Reversed**")
     assert verdict("1", "zero-shot", "lower").startswith("**No effect**")
     assert verdict("-1", "zero-shot", "lower").startswith("**Not resolved**")
+    unresolved = Claim("", "", "-1", "zero-shot", "confidence")
+    # An effect of a tenth of the margin takes 100 times the 15 images, and twice that to be sure.
+    margin = unresolved.difference(results).below.width
+    assert unresolved.to_settle(results, margin / 10).startswith("About 3,000 images")
+    assert unresolved.to_settle(results, 2 * margin).startswith("The published size is ruled out")
 
 
 def test_pareto_front_and_slopes():

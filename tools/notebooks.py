@@ -78,6 +78,30 @@ def refresh(script: Path) -> None:
     nbformat.write(notebook, script.with_suffix(".ipynb"))
 
 
+def with_roles(markdown: str) -> str:
+    """The notebooks hold plain Markdown, which reads well anywhere. The book gets MyST's roles.
+
+    A link's title says what it stands for: a name in the API, an equation or a reference.
+    """
+    link = r'\[([^\]]+)\]\([^ )]+\s+"({})"\)'
+    markdown = re.sub(link.format(r"uctpt_core[\w.]+"), _api_role, markdown)
+    markdown = re.sub(link.format(r"eq-[\w-]+"), r"\1 {eq}`\2`", markdown)
+    markdown = re.sub(r"\(" + link.format(r"\w+") + r"\)", r"{cite:p}`\2`", markdown)
+    return re.sub(r"\$\$ <!-- (eq-[\w-]+) -->", r"$$ (\1)", markdown)
+
+
+def _api_role(link: re.Match[str]) -> str:
+    return f"{{py:obj}}`{link[1].strip('`')} <{link[2]}>`"
+
+
+def draw_effects() -> None:
+    """Redraw the figure on the front page and in the README from the stored records."""
+    from uctpt_core.study.book import Study  # Slow to import, and only `refresh` needs them.
+    from uctpt_core.study.effects import effects_figure
+
+    effects_figure(Study()).savefig(ROOT / "book/effects.png", dpi=130, metadata={"Software": None})
+
+
 def page(script: Path) -> None:
     """Execute a copy for the book, moving each figure's alt text to where MyST looks for it."""
     target = BUILD / "source" / "notebooks" / f"{script.stem}.ipynb"
@@ -86,6 +110,8 @@ def page(script: Path) -> None:
     for cell in [cell for cell in notebook.cells if cell.cell_type == "code"][:2]:
         cell.metadata["tags"] = [*cell.metadata["tags"], "remove-cell"]
     for cell in notebook.cells:
+        if cell.cell_type == "markdown":
+            cell.source = with_roles(cell.source)
         for output in cell.get("outputs", []):
             if alt := output.get("metadata", {}).get("image/png", {}).get("alt"):
                 cell.metadata["mystnb"] = {"image": {"alt": alt}}
@@ -102,17 +128,22 @@ def rehearse(job: tuple[Path, str]) -> None:
     execute(script, BUILD / "rehearsal" / f"{script.stem}-{profile}.ipynb", first, profile=profile)
 
 
-def render() -> None:
-    """Lay the prose beside the executed notebooks and build, with warnings as errors."""
-    source = BUILD / "source"
-    shutil.copytree(ROOT / "book", source / "book", dirs_exist_ok=True)
-    shutil.copy(ROOT / "_toc.yml", source)
+def book_config() -> dict[str, Any]:
+    """The book's settings, with the repository's and Colab's buttons if its address is known."""
     config = yaml.safe_load((ROOT / "_config.yml").read_text())
     if address := repository():
         config["repository"] = {"url": address, "branch": "main"}
         config["launch_buttons"] = {"colab_url": "https://colab.research.google.com"}
         config["html"]["use_repository_button"] = True
-    (source / "_config.yml").write_text(yaml.safe_dump(config))
+    return config
+
+
+def render() -> None:
+    """Lay the prose beside the executed notebooks and build, with warnings as errors."""
+    source = BUILD / "source"
+    shutil.copytree(ROOT / "book", source / "book", dirs_exist_ok=True)
+    shutil.copy(ROOT / "_toc.yml", source)
+    (source / "_config.yml").write_text(yaml.safe_dump(book_config()))
     shutil.rmtree(BUILD / "html", ignore_errors=True)
     program = Path(sys.executable).with_name("jupyter-book")
     flags = ["--path-output", str(ROOT), "-W", "--keep-going", "--all", "-q"]
@@ -139,10 +170,11 @@ def main(action: str, *names: str) -> None:
         sys.exit("\n".join([*found, "Run `make refresh`."]) if found else 0)
     elif action == "refresh":
         in_parallel(refresh, scripts)
+        draw_effects()
     elif action == "rehearse":
         shutil.rmtree(BUILD / "rehearsal", ignore_errors=True)
         # The two profiles run the same cells; paper only adds images and one dataset.
-        jobs = [(script, "colab") for script in scripts]
+        jobs = [(script, "colab") for script in scripts if "Study(profile" in script.read_text()]
         in_parallel(
             rehearse, jobs + [(script, "paper") for script in scripts if "main" in script.stem]
         )

@@ -128,7 +128,7 @@ def stand_in(folder: str) -> None:
     """Make every ``Study`` in this process rehearse in ``folder``, in place of recording."""
     real_start = Study.__init__
 
-    def start(study: Study, profile: str = "cpu") -> None:
+    def start(study: Study, profile: str = "cpu", cpu_model: str = "small") -> None:
         real_start(study, profile)
         study.recorder = rehearsal = Rehearsal(profile, Path(folder))
         study.model_name = rehearsal.tiny

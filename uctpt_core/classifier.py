@@ -17,6 +17,7 @@ from uctpt_core.engine.adapt import adapt, conditioning_acts
 from uctpt_core.engine.weighing import Carried
 from uctpt_core.errors import MAX_VIEWS, InputError, first_line
 from uctpt_core.features import Samples, view_settings
+from uctpt_core.method.forms import wrong_form
 from uctpt_core.method.predictions import ONE_VIEW_PREDICTIONS, prediction_of
 from uctpt_core.method.presets import METHODS, preset
 from uctpt_core.method.settings import Settings, make_settings
@@ -165,6 +166,8 @@ class Panel:
             logits = outcome.logits.cpu()
             if not logits.isfinite().all():
                 raise FloatingPointError(f"{name} gave logits that are not finite.")
+            if callable(settings.prediction) and logits.min() > 0 and abs(logits.sum() - 1) < 1e-5:
+                raise wrong_form("prediction", settings.prediction, "returned probabilities")
             self.running[name] = running
             return Prediction(self.classes, logits, outcome, source, views)
 

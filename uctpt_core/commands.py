@@ -29,7 +29,7 @@ from uctpt_core.files import check_folder, check_output
 from uctpt_core.flags import classes_of, comma_list, files_named, options_of, seeds_of, sweep_of
 from uctpt_core.method.presets import PAPER_METHODS
 from uctpt_core.report.comparison import compare
-from uctpt_core.report.export import prediction_rows, write_csv
+from uctpt_core.report.export import check_is_an_export, prediction_rows, write_csv
 from uctpt_core.report.tables import inputs_of, report_text, summarise
 
 NAMES_SHOWN = 5
@@ -91,7 +91,12 @@ def run(given: Namespace) -> None:
     if given.csv:
         datasets = [dataset for dataset, _ in planned.values()]
         check_output(given.csv, chain(files_named(given), _files_of(datasets, given.data_root)))
-        if given.csv.name == MANIFEST or given.csv.suffix == ".parquet":
+        folders = {folder.resolve() for folder in (given.out, *planned)}
+        if (
+            given.csv.name == MANIFEST
+            or given.csv.suffix == ".parquet"
+            or given.csv.resolve() in folders
+        ):
             raise InputError(f"Writing {given.csv} could replace a run's own files.")
     # With several seeds, the images stay the same, so that the spread is the method's own.
     subset_seed = 0 if given.seeds and given.subset_seed is None else given.subset_seed
@@ -132,6 +137,7 @@ def report(given: Namespace) -> None:
     runs, metrics = find_runs(given.folder), comma_list(given.metrics)
     if given.csv:
         check_output(given.csv, inputs_of(runs))
+        check_is_an_export(given.csv)  # A run does not know all of its inputs, such as class lists.
     if given.plots:
         check_folder(given.plots)
     if given.json:
@@ -192,9 +198,13 @@ def verify(given: Namespace) -> int:
     from uctpt_core.evaluation.verify import verify as verify_run
 
     load, failed = lru_cache(maxsize=2)(uctpt.load_model), False
-    for stored in find_runs(given.folder):
+    runs = find_runs(given.folder)
+    if not any(map(repeatable_methods, runs)):
+        raise InputError(f"{given.folder} has only imported rows and users' own functions.")
+    for stored in runs:
         if not repeatable_methods(stored):
-            raise InputError(f"{stored.folder} has only imported rows and users' own functions.")
+            print(f"{stored.folder}: not verified; it has only imported rows and own functions")
+            continue
         device = given.device or stored.manifest["environments"][0]["device"]
         model = load(stored.manifest["model"]["name"], device, stored.manifest["precision"])
         verdict = verify_run(

@@ -1,6 +1,8 @@
 """Files of class names. A layout that could be read in two ways is refused, with its line."""
 
+import re
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,25 @@ from uctpt_core.errors import InputError
 NAME_HEADERS: tuple[str, ...] = ("classname", "labelname", "label", "class", "category", "name")
 NAME_HEADERS += ("classnames", "classes", "labels", "categories", "names")
 ID_HEADERS = ("id", "index", "idx", "classid", "labelid", "label", "class", "category", "target")
+# "0 cat", "1. cat", "- cat", "n01440764 tench" and "'cat'"; but not a year, as in "2012 Acura".
+MARKER = r"(\d{1,3}[.:)]?|[-*•]|n\d{8})\s|'.+'$"
 ADVICE = "Write one name to a line, under a line that says 'class'."
+
+
+class NumberedNames(list[str]):
+    """Names in the order of their ids. Numeric labels mean those ids, which may start at 1."""
+
+    def __init__(self, path: Path, pairs: Iterable[tuple[str, str]]) -> None:
+        ordered = sorted(((int(number), name) for number, name in pairs), key=lambda pair: pair[0])
+        super().__init__(name for _, name in ordered)
+        self.ids = [number for number, _ in ordered]
+        if len(set(self.ids)) < len(self.ids):
+            raise InputError(f"{path} gives two classes the same number. {ADVICE}")
+
+    @property
+    def are_counted(self) -> bool:
+        """Whether the ids count up from 0 or 1."""
+        return self.ids[0] < 2 and self.ids[-1] - self.ids[0] == len(self) - 1
 
 
 def read_classes(path: Path, encoding: str | None = None) -> Any:
@@ -30,7 +50,12 @@ def read_classes(path: Path, encoding: str | None = None) -> Any:
         if any("\n" in cell for cell in cells):
             raise InputError(f"{path}, line {line}: a quote is not closed.")
     if len(rows) < 2:
-        return [cell for _, cells in rows for cell in cells if cell]
+        names = [cell for _, cells in rows for cell in cells if cell]
+        if names and all(name[0] == name[-1] == "'" for name in names):
+            raise InputError(
+                f"{path}, line {rows[0][0]}: are the quotes part of the names? {ADVICE}"
+            )
+        return names
     start = _header_place(path, rows)
     if start is None:
         return _without_header(path, rows)
@@ -68,7 +93,7 @@ def _under_header(path: Path, header: list[str], body: list[Row]) -> list[str]:
     if names is None:
         return _without_header(path, body)
     if ids is not None:
-        table.sort(key=lambda cells: int(cells[ids]))
+        return NumberedNames(path, ((cells[ids], cells[names]) for cells in table))
     return [cells[names] for cells in table]
 
 
@@ -81,15 +106,16 @@ def _without_header(path: Path, rows: list[Row]) -> list[str]:
         raise InputError(f"{path}, line {line}: is {first[0]!r} a title or a class? {ADVICE}")
     table = [_filled(cells) for _, cells in rows]
     for body in (table, table[1:]):  # Numbered names, perhaps under a header that we do not know.
-        for ids, names in ((0, 1), (1, 0)):
-            if body and all(len(cells) == 2 and cells[ids].isdecimal() for cells in body):
-                numbered = sorted((int(cells[ids]), cells[names]) for cells in body)
-                is_counting = [n for n, _ in numbered] in (
-                    [*range(len(body))],
-                    [*range(1, len(body) + 1)],
-                )
-                if ids == 0 or is_counting:  # A number after a name could also be a count.
-                    return [name for _, name in numbered]
+        if body and all(len(cells) == 2 and cells[0].isdecimal() for cells in body):
+            return NumberedNames(path, ((number, name) for number, name in body))
+        if body and all(len(cells) == 2 and cells[1].isdecimal() for cells in body):
+            numbered = NumberedNames(path, ((number, name) for name, number in body))
+            if numbered.are_counted:  # Otherwise the number after a name could be a count.
+                return numbered
+    if all(re.match(MARKER, cells[0]) for cells in table):
+        raise InputError(
+            f"{path}, line {line}: is the start of {first[0]!r} part of the name? {ADVICE}"
+        )
     for line, cells in rows:
         runs_on = len(_filled(cells)) > 1 and not cells[-1] and len(cells) != len(rows[-1][1])
         if runs_on or all(len(cells) > 1 for cells in table):

@@ -81,7 +81,7 @@ def check_classes(names: Iterable[str]) -> tuple[str, ...]:
     if isinstance(names, str):
         raise InputError(f"Classes are a list of names, not one string: got {names[:40]!r}.")
     names = list(_names_in(names) if isinstance(names, Mapping) else names)
-    if nested := [name for name in names if isinstance(name, list | tuple | set | dict)]:
+    if nested := [name for name in names if isinstance(name, list | tuple | set | dict | None)]:
         raise InputError(
             f"A class name must be text; got {nested[0]!r}. "
             "To give a class several sentences, write {name: [sentence, ...]}."
@@ -114,9 +114,11 @@ def check_renaming(dataset: str, old: Sequence[Any], new: Sequence[str]) -> None
 
 def descriptions_in(classes: Any) -> dict[str, list[str]]:
     """The sentences in a class list of the form ``{name: [sentence, ...]}``; otherwise none."""
-    if isinstance(classes, Mapping) and all(isinstance(v, list | tuple) for v in classes.values()):
-        return {name: list(sentences) for name, sentences in classes.items()}
-    return {}
+    if not isinstance(classes, Mapping) or all(str(key).isdecimal() for key in classes):
+        return {}  # {"0": ["n01440764", "tench"]} is no class called "0".
+    if not all(isinstance(value, list | tuple) for value in classes.values()):
+        return {}
+    return {name: list(sentences) for name, sentences in classes.items()}
 
 
 def sentences_by_class(

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -62,7 +62,7 @@ def load_dataset(
     if split not in (None, *SPLITS):
         raise unknown("split", split, SPLITS)
     descriptions = descriptions_in(classes) or None
-    names = check_classes(classes) if isinstance(classes, Mapping) else classes
+    names = classes if classes is None or isinstance(classes, list) else check_classes(classes)
     if isinstance(dataset, str | os.PathLike):
         found = _on_disk(dataset, data_root, names, split, encoding)
     else:

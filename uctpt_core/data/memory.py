@@ -13,6 +13,7 @@ from uctpt_core.data.dataset import (
     check_renaming,
     split_name,
 )
+from uctpt_core.data.own import spelled_out
 from uctpt_core.errors import InputError
 
 EXPECTED = (
@@ -72,7 +73,10 @@ def _pairs(data: Any, classes: Sequence[str] | None, split: str | None) -> Datas
         labels = [pair(index)[1] for index in range(len(data))]
     whole = getattr(data, "dataset", data)  # A Subset leaves the names with the dataset it is of.
     names = _names(classes, getattr(data, "classes", None) or getattr(whole, "classes", None))
-    return _indexed(type(whole).__name__, names, labels, lambda index: pair(index)[0], split)
+    name = type(whole).__name__
+    if hasattr(whole, "class_to_idx") and hasattr(whole, "samples"):  # Such a set is its folder.
+        name = Path(whole.root).resolve().name
+    return _indexed(name, names, labels, lambda index: pair(index)[0], split)
 
 
 def _hugging_face(data: Any, classes: Sequence[str] | None, split: str | None) -> Dataset:
@@ -102,8 +106,11 @@ def _names(given: Sequence[str] | None, own: Sequence[Any] | None) -> tuple[str,
     if given is not None and own is not None:
         check_renaming("this dataset", own, given)
     # torchvision's ImageNet gives each class a tuple of synonyms.
-    names = given or [name[0] if isinstance(name, tuple) else name for name in own or ()]
-    if given is None and all(str(name).lstrip("n").isdecimal() for name in names):
+    names = list(given or [name[0] if isinstance(name, tuple) else str(name) for name in own or ()])
+    if given is None:
+        meanings = spelled_out(Path(), list(dict.fromkeys(names)))
+        names = [meanings[name] for name in names]
+    if given is None and all(name.isdecimal() for name in names):
         warnings.warn("The class names are numbers. Pass classes=[...] to name them.", stacklevel=1)
     return check_classes(names)
 

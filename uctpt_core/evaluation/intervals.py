@@ -16,6 +16,7 @@ from uctpt_core.evaluation.metrics import Scores, bin_index, measure
 
 # The other metrics get none, as we know of no interval for them that holds.
 WITH_INTERVAL = ("accuracy", "confidence", "gap", "ece", "brier", "nll")
+RANGES = {"gap": (-100, 100), "brier": (0, 2), "nll": (0, math.inf)}  # The others: 0 to 100.
 DOUBT = 1.5  # By how many standard errors a bin's true gap is taken to lie nearer zero.
 
 
@@ -60,6 +61,16 @@ class Estimate:
 
 def estimate(scores: Scores, metric: str, minus: Scores | None = None) -> Estimate:
     """A metric; or its difference from that of ``minus``, on the same images in the same order."""
+    found = _unbounded(scores, metric, minus)
+    least, most = RANGES.get(metric, (0, 100))
+    if minus is not None:
+        least, most = least - most, most - least
+    below = Margin(found.value - least) if found.low < least else found.below
+    above = Margin(most - found.value) if found.high > most else found.above
+    return Estimate(found.value, below, above)
+
+
+def _unbounded(scores: Scores, metric: str, minus: Scores | None) -> Estimate:
     value = measure(scores, metric) - (0 if minus is None else measure(minus, metric))
     if metric not in WITH_INTERVAL or len(scores) < 2:
         return Estimate(value)

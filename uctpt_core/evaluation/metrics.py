@@ -4,7 +4,7 @@ Each metric takes the scores of n images and counts [R, n], which say how often
 each image occurs in each of R resamples, and returns R values. :func:`measure` is the short way.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -66,7 +66,7 @@ class Scores:
         """Each image's Σ_c (p_c - [c = label])², [n]."""
         return self.squares - 2 * np.exp(-self.surprise_at(labels)) + 1
 
-    def on(self, paths: np.ndarray) -> "Scores":
+    def on(self, paths: Iterable[object]) -> "Scores":
         """The scores of those images that are among ``paths``."""
         wanted = set(paths)
         kept = np.array([path in wanted for path in self.paths], bool)

@@ -29,6 +29,7 @@ from uctpt_core.evaluation.writer import Writer
 from uctpt_core.method.presets import PAPER_METHODS
 from uctpt_core.models.model import Model
 
+OF_A_METHOD = ("objective", "regularisers", "prediction")
 LIBRARIES = ("torch", "torchvision", "open_clip_torch", "timm", "transformers", "numpy", "pillow")
 
 
@@ -69,7 +70,8 @@ def run(
         keep: Also store any of ``signs``, ``geometry``, ``prompt`` and ``views``.
         cache: A :class:`FeatureCache`; or whether to use the default one.
         progress: Show a bar on standard error.
-        **options: Fields of :class:`Settings`, for every method.
+        **options: Fields of :class:`Settings`, for every method. Zero-shot, as the baseline of
+            others, takes no ``objective``, ``regularisers`` or ``prediction``.
     """
     if limit is not None and limit < 1:
         raise InputError(f"The limit must be at least 1; got {limit}.")
@@ -84,9 +86,14 @@ def run(
 
     protocol = {"augmix": dataset.augmix, "natural_shift": dataset.natural_shift}
     common = protocol | {"descriptions": dataset.descriptions} | options
-    settings = {}
-    for label, variant in variants_of(methods, sweep).items():
+    settings, variants = {}, variants_of(methods, sweep)
+    for label, variant in variants.items():
         own = common | variant
+        if variant["method"] == "zero-shot" and len(variants) > 1:
+            # These would turn the baseline into one more tuned method under a false name.
+            own = {
+                name: value for name, value in common.items() if name not in OF_A_METHOD
+            } | variant
         settings[label] = settings_for(model, own.pop("method"), **own)
     rank, shards = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
     if shards > 1 and any(each.depends_on_order for each in settings.values()):
@@ -158,8 +165,9 @@ def _classify(
             try:
                 image = next(images).result()
                 item.path.encode()  # A name in a broken encoding cannot be stored.
-            except (InputError, UnicodeEncodeError) as error:
-                if dataset.fetch:  # Items in memory are all of a kind, so none would do.
+            except (InputError, UnicodeEncodeError, OSError) as error:
+                # Items in memory are all of a kind: if one has the wrong form, so have the rest.
+                if dataset.fetch and isinstance(error, InputError):
                     raise
                 skip(item, error)
             else:

@@ -1,11 +1,13 @@
 """From what ``run`` is asked for to one row of settings for each label."""
 
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from itertools import product
 from typing import Any
 
 from uctpt_core.errors import InputError, unknown
-from uctpt_core.method.functions import function_name
+from uctpt_core.method.functions import describe_function, function_name
 from uctpt_core.method.options import PromptOptions
 from uctpt_core.method.settings import Settings
 
@@ -26,6 +28,8 @@ def variants_of(methods: Methods, sweep: Mapping[str, Iterable[Any]] | None) -> 
         # Zero-shot reads nothing but its prompt, so one row of it serves any other sweep.
         is_zero_shot = variant["method"] == "zero-shot"
         swept = [name for name in values if not is_zero_shot or name in PromptOptions.model_fields]
+        if both := set(swept) & set(own):
+            raise InputError(f"{label} sets {both.pop()}, which is also swept.")
         for combination in product(*(values[name] for name in swept)):
             changes = dict(zip(swept, combination, strict=True))
             name = " ".join([label, *(_named(option, value) for option, value in changes.items())])
@@ -51,8 +55,17 @@ def _named(option: str, value: Any) -> str:
 
 
 def _spelled(value: Any) -> str:
-    if callable(value):
-        return function_name(value)
+    if isinstance(value, partial):
+        arguments = [
+            *map(_spelled, value.args),
+            *(f"{k}={_spelled(v)}" for k, v in value.keywords.items()),
+        ]
+        return f"{_spelled(value.func)}({','.join(arguments)})"
+    if callable(value):  # Every lambda has the same name, so it needs its digest too.
+        is_lambda = function_name(value) == "<lambda>"
+        return describe_function(value).split(maxsplit=1)[1] if is_lambda else function_name(value)
+    if isinstance(value, Mapping):
+        return f"{zlib.crc32(repr(value).encode()):08x}"
     try:
         return f"{float(str(value)):.12g}"
     except ValueError:

@@ -148,24 +148,39 @@ def check_still_recomputes(run: Run, panel: Panel, dataset: Dataset, items: list
 
     The least confident images are tried, as a change shows most on them.
     """
-    names = [name for name in repeatable_methods(run) if name in panel.methods]
+    names = [name for name in run.methods if name in panel.methods]
     index = run.records(None, ["confidence_before"], [item.path for item in items])
     by_path = (
         index[index.method.isin(names)].groupby("path").confidence_before.agg(["size", "mean"])
     )
     paths = by_path.sort_values(["size", "mean"], ascending=[False, True]).index
     present = [path for path in paths if dataset.fetch or (dataset.folder / path).is_file()]
-    gaps = recompute(run, panel, dataset, present[:CHECKED_ON_RESUMING], names)
+    sample = present[:CHECKED_ON_RESUMING]
+    gaps = recompute(run, panel, dataset, sample, names)
     devices = {one["device"] for one in run.manifest["environments"]}
     is_exact = run.manifest["precision"] == "float32" and devices == {
         panel.model.hardware.device.type
     }
-    changed = []
+    largest = {}
     for name in names:
         own = [gap for (method, _), gap in gaps.items() if method == name] or [0.0]
         limit = CHANGED if is_exact else CHANGED_IF_ROUNDED
         if np.median(own) > limit or (is_exact and max(own) > WORST):
-            changed.append(f"{name} (by up to {max(own):.2g} in probability)")
+            largest[name] = max(own)
+    if not largest:
+        return
+    # A user's function or dataset may draw random numbers, and then no two tries agree.
+    again = recompute(run, panel, dataset, sample, largest)
+    if random := {
+        name for (name, path), gap in again.items() if abs(gap - gaps[name, path]) > USUAL
+    }:
+        message = f"Cannot check the stored rows of {', '.join(sorted(random))}: each try differs."
+        warnings.warn(message, stacklevel=3)
+    changed = [
+        f"{name} (by up to {gap:.2g} in probability)"
+        for name, gap in largest.items()
+        if name not in random
+    ]
     if changed:
         raise InputError(
             f"The rows stored in {run.folder} no longer recompute for {', '.join(changed)}. "

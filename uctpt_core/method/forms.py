@@ -1,6 +1,7 @@
 """The form that each of a user's own functions must have, and refusing any other."""
 
 import inspect
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -51,7 +52,9 @@ def call(role: str, function: Callable[..., Any], *arguments: Any, shape: tuple[
 
     try:
         result = function(*arguments)
-    except (AttributeError, IndexError, TypeError) as error:  # It expected other arguments.
+    except (AttributeError, IndexError, RuntimeError, TypeError) as error:
+        if re.search("memory|ALLOC", str(error)):  # The caller retries with smaller chunks.
+            raise
         raise wrong_form(role, function, f"failed: {first_line(error)}") from error
     if not isinstance(result, Tensor):
         raise wrong_form(role, function, f"returned {type(result).__name__}")

@@ -45,16 +45,19 @@ class Comparison:
         """Cells of ``mean ± sd`` over the seeds, with a row for each method and metric.
 
         The average weighs datasets alike. A seed enters it only if it has every dataset.
+        Validation and training columns stay out of it when there are test columns.
         """
         datasets, rows = list(self.frame.dataset.unique()), {}
+        tested = self.frame.dataset[self.frame.split.isin(("test", "all"))].unique()
+        averaged = list(tested) or datasets
         for method, own in self.frame.groupby("method", sort=False):
             for metric in self.metrics:
                 by_seed = own.pivot(index="seed", columns="dataset", values=metric)
                 by_seed = by_seed.reindex(columns=datasets)
                 cells = [_cell(by_seed[dataset], metric) for dataset in datasets]
-                average = _cell(by_seed.mean(axis=1, skipna=False), metric)
-                rows[method, HEADINGS[metric]] = [*cells, average] if len(datasets) > 1 else cells
-        columns = [*datasets, AVERAGE] if len(datasets) > 1 else datasets
+                average = _cell(by_seed[averaged].mean(axis=1, skipna=False), metric)
+                rows[method, HEADINGS[metric]] = [*cells, average] if len(averaged) > 1 else cells
+        columns = [*datasets, AVERAGE] if len(averaged) > 1 else datasets
         table = pd.DataFrame(rows.values(), pd.MultiIndex.from_tuples(rows), columns)
         return table.rename_axis(["Method", "Metric"])
 
@@ -88,6 +91,7 @@ def compare(
 ) -> Comparison:
     """One table of methods by datasets, with an average, and mean ± sd over the seeds.
 
+    A column's methods are compared on the images that all of them have.
     Runs that differ in anything but the seed get rows or columns of their own, named by what
     differs.
 
@@ -100,22 +104,34 @@ def compare(
     for metric in metrics or [""]:
         if metric not in ALL_METRICS:
             raise unknown("metric", metric, ALL_METRICS)
-    rows = []
-    for run in runs:
+    rows, columns = [], _column_names(runs)
+    for run, column, paths in zip(runs, columns, _shared_images(runs, columns), strict=True):
         for method, scores in each_scores(run, bins):
-            if len(scores):
-                row = {"run": run, "key": method, "seed": run.manifest["seed"], "n": len(scores)}
+            if len(scores := scores.on(paths)):
+                row = {"dataset": column, "run": run, "key": method, "seed": run.manifest["seed"]}
+                row |= {"split": run.split, "n": len(scores), "images": hash(frozenset(paths))}
                 rows.append(row | {metric: measure(scores, metric) for metric in metrics})
     if not rows:
-        raise InputError("None of these runs has labelled images.")
+        raise InputError("These runs have no labelled image that all of their methods share.")
     frame = pd.DataFrame(rows)
-    frame.insert(0, "dataset", _column_names(list(frame.run)))
     frame.insert(0, "method", _row_names(frame))
     # What still collides, such as one run made twice, is told apart by its folder.
     twins = frame.duplicated(["method", "dataset", "seed"], keep=False)
     frame.loc[twins, "method"] += [f" in {run.folder}" for run in frame.run[twins]]
     caption = _caption(frame, runs, bins)
-    return Comparison(frame.drop(columns=["run", "key"]), metrics, caption)
+    return Comparison(frame.drop(columns=["run", "key", "images"]), metrics, caption)
+
+
+def _shared_images(runs: list[Run], columns: list[str]) -> list[set[str]]:
+    """For each run, the images that every method has in its column's runs on the same subset."""
+    subsets = [
+        (column, run.manifest["subset_seed"]) for run, column in zip(runs, columns, strict=True)
+    ]
+    shared: dict[tuple[str, int], set[str]] = {}
+    for run, subset in zip(runs, subsets, strict=True):
+        for _, paths in run.records(columns=[]).groupby("method").path:
+            shared[subset] = shared.get(subset, set(paths)) & set(paths)
+    return [shared.get(subset, set()) for subset in subsets]
 
 
 def _column_names(runs: list[Run]) -> list[str]:
@@ -136,9 +152,11 @@ def _column_names(runs: list[Run]) -> list[str]:
 def _row_names(frame: pd.DataFrame) -> pd.Series:
     """Each method's name, with whatever differs between the runs that have it."""
     names = pd.Series("", frame.index, dtype=object)
-    several_models = len({run.manifest["model"]["fingerprint"] for run in frame.run}) > 1
+    several_models = len({run.manifest["model"]["label"] for run in frame.run}) > 1
     for key, own in frame.groupby("key"):
         facts = pd.DataFrame([_facts(run, key) for run in own.run], own.index)
+        if facts.model.nunique() == facts.weights.nunique():  # The name tells them apart.
+            facts = facts.drop(columns="weights")
         differing = []
         for name, values in facts.items():
             # One λ for ImageNet-A and another for Pets is one method under the papers' protocol.
@@ -156,6 +174,7 @@ def _row_names(frame: pd.DataFrame) -> pd.Series:
 def _facts(run: Run, method: str) -> dict[str, Any]:
     manifest = run.manifest
     facts = {"model": manifest["model"]["label"], "precision": manifest["precision"]}
+    facts["weights"] = manifest["model"]["fingerprint"][:8]
     return facts | settings_of(manifest["methods"][method])
 
 
@@ -179,6 +198,8 @@ def _caption(frame: pd.DataFrame, runs: list[Run], bins: int) -> str:
     models = " and ".join(dict.fromkeys(run.manifest["model"]["label"] for run in runs))
     seeds = frame.groupby(["method", "dataset"]).seed.nunique()
     over = f"Mean ± sd over {span(seeds)} seeds." if seeds.max() > 1 else "One seed."
+    if frame.groupby("dataset").images.nunique().max() > 1:
+        over += " The runs differ in their images too, so this is more than the methods' spread."
     return (
         f"Model {models} on {'; '.join(sets)}. {over} Percent, except Brier and NLL, with {bins} "
         f"bins. Hardware: {'; '.join(hardware_of(runs))}."

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from uctpt_core.errors import InputError
 from uctpt_core.evaluation.metrics import log_softmax
 from uctpt_core.evaluation.records import Run
 from uctpt_core.files import atomic_write
@@ -32,6 +33,15 @@ def write_csv(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
         writer.writerow(map(as_text, row.values()))
     with atomic_write(path) as file:
         file.write(text.getvalue().encode("utf-8-sig", errors="backslashreplace"))
+
+
+def check_is_an_export(path: Path) -> None:
+    """Refuse to replace a file that holds anything but predictions exported earlier."""
+    if path.resolve().is_file():
+        with path.resolve().open("rb") as file:
+            first_line = file.readline(100)
+        if first_line and b"path,label,confidence" not in first_line:
+            raise InputError(f"{path} holds something other than predictions; choose another name.")
 
 
 def prediction_rows(run: Run) -> Iterator[dict[str, Any]]:

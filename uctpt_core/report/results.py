@@ -73,7 +73,7 @@ class Results:
         """A row's logits and labels in each run. ``row`` may also be a name in the records."""
         method, found = self.rows.get(row, row), []
         for run, paths in zip(self.runs, self.paths, strict=True):
-            key = ("scores", run.folder, method, len(paths))
+            key = run.folder, method, frozenset(paths)
             if key not in self._read:
                 self._read[key] = scores_of(run, method, paths)
             found.append(self._read[key])

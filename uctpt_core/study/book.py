@@ -1,5 +1,6 @@
 """What a notebook works with: a profile's model, its records, and the tables made from them."""
 
+import json
 import os
 import sys
 import warnings
@@ -11,14 +12,15 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 import uctpt_core as uctpt
-from uctpt_core.evaluation.records import MANIFEST, load_run
+from uctpt_core.evaluation.records import MANIFEST, Run, load_run
 from uctpt_core.report.results import Results
-from uctpt_core.report.tables import ORACLE, mean_text
+from uctpt_core.report.tables import HEADINGS, ORACLE, mean_text
 from uctpt_core.study import plots
+from uctpt_core.study.claims import CLAIMS, Claim
 from uctpt_core.study.display import draw, say, show
 from uctpt_core.study.experiments import EXPERIMENTS, PROFILES, key_of
 from uctpt_core.study.published import AVERAGE, published_table, results_folder
-from uctpt_core.study.recording import COST, Recorder
+from uctpt_core.study.recording import COST, Job, Recorder
 
 if TYPE_CHECKING:
     from uctpt_core.models.model import Model
@@ -30,16 +32,19 @@ class Study:
     """The ``cpu`` profile reads the stored records. The others first record what is missing.
 
     They record in ``$UCTPT_RESULTS``, on Colab in Drive, and otherwise in ``results/measured``.
+    Live cells use ``cpu_model`` under the ``cpu`` profile, and OpenAI's ViT-B/16 under the others.
     """
 
-    def __init__(self, profile: str = "cpu") -> None:
+    def __init__(self, profile: str = "cpu", cpu_model: str = "small") -> None:
         warnings.filterwarnings("ignore", "IProgress not found")  # Text bars do as well.
         results = results_folder()
         self.profile, self.published_folder = profile, results / "published"
-        self.model_name = "small" if profile == "cpu" else "ViT-B-16"
-        out = results / "measured" if profile == "cpu" else _output(results)
+        self.measured_folder = results / "measured"
+        self.model_name = cpu_model if profile == "cpu" else "ViT-B-16"
+        out = self.measured_folder if profile == "cpu" else _output(results)
         data = None if "UCTPT_DATA" in os.environ else results.parent / "data"
         self.recorder = Recorder(profile, out, data, out.parent / "checkpoints")
+        self._read: dict[Any, Any] = {}  # scores, so that every table need not read them again
 
     @cached_property
     def model(self) -> "Model":
@@ -47,30 +52,70 @@ class Study:
         return uctpt.load_model(self.model_name)
 
     def results(self, name: str, record: bool = True) -> list[Results]:
-        """An experiment's runs, grouped by model. If there are none, says how to make them."""
+        """An experiment's runs, grouped by model: any CLIP first, then SigLIP, then ``small``.
+
+        Under a GPU profile it first records what is missing. With ``record`` off it starts
+        nothing, and also shows the records that come with the project.
+        """
         if record and self.profile != "cpu":
             for reason in self.recorder.record([name]):
                 say(f"Left out: {reason}")
-        experiment = EXPERIMENTS[name]
-        labels = {
-            label: key_of(row) for label, row in (experiment.rows | experiment.deep_rows).items()
+        recorders = [self.recorder] if self.profile != "cpu" else []
+        if self.profile == "cpu" or not record:
+            recorders += [Recorder(profile, self.measured_folder) for profile in PROFILES]
+        groups: dict[str, dict[str, tuple[int, Run]]] = {}
+        for job in (job for recorder in recorders for job in recorder.jobs([name])):
+            if images := _images_in(job, every_method=name != "learned-prompts"):
+                group = groups.setdefault(job.model, {})
+                # Of two runs of the same name, such as Colab's and a full one, the larger counts.
+                if images > group.get(job.folder.name, (0, None))[0]:
+                    group[job.folder.name] = images, load_run(job.folder)
+        experiment, found = EXPERIMENTS[name], []
+        keys = {
+            row: key_of(variant)
+            for row, variant in (experiment.rows | experiment.deep_rows).items()
         }
-        groups: dict[str, dict[str, Any]] = {}
-        for profile in PROFILES if self.profile == "cpu" else [self.profile]:
-            for job in Recorder(profile, self.recorder.out).jobs([name]):
-                if (job.folder / MANIFEST).exists():
-                    run = load_run(job.folder)
-                    present = set(run.records(columns=[]).method)
-                    if present >= set(job.methods) or (name == "learned-prompts" and present):
-                        # A full run takes the place of a Colab subset of the same name.
-                        groups.setdefault(job.model, {})[job.folder.name] = run
-        found = []
-        for runs in (list(group.values()) for group in groups.values()):
-            rows = {row: key for row, key in labels.items() if all(key in r.methods for r in runs)}
-            found.append(Results(runs, rows))
-        if record and not found:
-            say(f"**Awaiting a GPU run:** `uctpt record {name} --profile colab`.")
+        for model in sorted(groups, key=lambda model: (model == "small", model == "siglip")):
+            runs = [run for _, run in groups[model].values()]
+            rows = {row: key for row, key in keys.items() if all(key in r.methods for r in runs)}
+            found.append(Results(runs, rows, self._read))
         return found
+
+    def claims(self, item: str, record: bool = True) -> None:
+        """For each claim of a table or figure: the paper's difference, ours, and a verdict."""
+        blocks = []
+        for claim in (claim for claim in CLAIMS if claim.item == item):
+            lines = [f"**{claim.text}.** {claim.subtraction()}.", ""]
+            printed = None
+            if claim.printed:
+                printed, model = claim.printed.difference(self.published_folder, claim.metric)
+                lines.append(f"- *Published*, on {model}: {printed:+.{max(2, claim.digits)}f}")
+            else:
+                lines.append("- *Published:* no figure that could be subtracted")
+            for results in (evidence := self.evidence(claim, record)):
+                verdict = claim.verdict(results)
+                more = f" {claim.to_settle(results, printed)}" if verdict == "Not resolved" else ""
+                lines.append(
+                    f"- *Measured*, on {results.model} ({', '.join(results.each())}; "
+                    f"{claim.images(results):,} images): {claim.difference_text(results)}. "
+                    f"**{verdict}.**{more}"
+                )
+            if not evidence:
+                command = f"uctpt record {claim.experiment} --profile colab"
+                lines.append(f"- **Not tested on any model.** It awaits `{command}`.")
+            blocks.append("\n".join(lines))
+        links = "[All findings](17_findings.ipynb) · [All tables and figures](../book/coverage.md)"
+        say("\n\n".join([*blocks, links]))
+
+    def evidence(self, claim: Claim, record: bool = False) -> list[Results]:
+        """For each model that has them, the runs that test a claim."""
+        found = map(claim.evidence, self.results(claim.experiment, record))
+        return [results for results in found if results]
+
+    def gpu_records(self) -> list[dict[str, Any]]:
+        """What ``make gpu`` has written, one record for each card."""
+        files = sorted(self.measured_folder.glob("gpu/*.json"))
+        return [json.loads(file.read_text()) for file in files]
 
     def costs(self, record: bool = True) -> list[pd.DataFrame]:
         """The benchmark's cases, one table for each machine."""
@@ -83,41 +128,73 @@ class Study:
     def published(
         self, name: str, what: str, metrics: Sequence[str] | None = None, model: str | None = None
     ) -> None:
-        """Show one of the papers' tables, marked as theirs."""
-        paper, _, item = name.partition("-tpt-")
-        place = f"UC-TPT's {item.replace('-0', ' ').replace('-', ' ').title()}"
-        caption = f"Published, not ours: {what} ({place if paper == 'uc' else 'A-TPT slides'})."
-        table = published_table(name, self.published_folder, metrics, model).rename({"": "plain"})
+        """Show one of the papers' tables, marked as theirs and folded away."""
+        if name.startswith("a-tpt"):
+            place = "A-TPT's slides"
+        else:
+            paper, kind, number = name.rsplit("-", 2)
+            place = f"{'CoTS' if paper == 'cots' else 'UC-TPT'}'s {kind.title()} {int(number)}"
+        table = published_table(name, self.published_folder, metrics, model)
         # The average goes first, where a table wider than the page does not hide it.
-        show(table[sorted(table, key=lambda column: column != AVERAGE)], caption, digits=None)
+        table = table[sorted(table, key=lambda column: column != AVERAGE)]
+        table = table if table.index.nlevels > 1 else table.rename({"": "plain"})
+        show(table, f"Published, not ours: {what}.", digits=None, fold=f"As published: {place}")
 
     def benchmark(self, name: str) -> list[Results]:
-        """Show accuracy and ECE by dataset, and the paired differences from zero-shot."""
+        """Show accuracy and ECE, the paired differences from zero-shot, and each dataset."""
         found = self.results(name)
         for results in found:
             results.rows[ORACLE] = ORACLE
+            source, fold = f"{results.source} {INTERVALS}", _fold_of(results, found)
+            means = results.table(("accuracy", "ece", "gap"))
+            show(means, f"Means over the sets, in percent. {source}", fold=fold)
+            paired = results.table(("accuracy", "ece", "gap", "nll"), against="zero-shot")
+            fold = f"Differences from zero-shot: {results.model}"
+            show(paired, f"Each method minus zero-shot. {source}", fold=fold)
             ece = results.by_dataset("ece")
             floors = [f"{one.floor('zero-shot'):.1f}" for one in results.each().values()]
             ece.loc["floor: perfect calibration"] = floors
             for what, table in {"Accuracy": results.by_dataset("accuracy"), "ECE": ece}.items():
-                show(table, f"{what} in percent. {results.source} {INTERVALS}")
-            show(
-                results.table(against="zero-shot"),
-                f"Mean paired differences from zero-shot. {results.source} {INTERVALS}",
-            )
+                show(
+                    table,
+                    f"{what} in percent. {source}",
+                    fold=f"{what} by dataset: {results.model}",
+                )
         return found
 
-    def ablation(self, name: str, against: str = "uc-tpt") -> list[Results]:
-        """Show how each variant departs from ``against``, and say which departures are resolved."""
+    def ablation(self, name: str, against: str = "uc-tpt", table: str = "") -> list[Results]:
+        """Show each variant's accuracy and ECE, beside those of the paper's ``table`` if given.
+
+        How each departs from ``against`` is folded away below.
+        """
         found = self.results(name)
         for results in found:
-            table = results.table(("confidence", "nll", "ece", "accuracy"), against)
-            rows = [row for row in results.rows if results.label(row) in table.index]
+            source, levels = f"{results.source} {INTERVALS}", results.table(("accuracy", "ece"))
+            if table:
+                levels = self._beside_published(levels, table)
+                source = f"Published figures are for CLIP on the paper's own sets. {source}"
+            show(levels, f"In percent. {source}", fold=_fold_of(results, found))
+            paired = results.table(("confidence", "nll", "ece", "accuracy"), against)
+            rows = [row for row in results.rows if results.label(row) in paired.index]
             same = [mean_text(results.same_signs(row, against)) for row in rows]
-            table.insert(0, "Same signs %", same)
-            show(table, f"Paired differences from {against}. {results.source} {INTERVALS}")
-            say(resolved(results, rows, "nll", against))
+            paired.insert(0, "Same signs %", same)
+            caption = f"Each row minus {against}. {results.source} {INTERVALS}"
+            show(paired, caption, fold=f"Differences from {against}: {results.model}")
         return found
+
+    def _beside_published(self, levels: pd.DataFrame, table: str) -> pd.DataFrame:
+        """Rows are matched by their names, less any spaces."""
+        theirs = published_table(table, self.published_folder)
+        theirs = theirs.rename(index=lambda row: row.replace(" ", ""))
+        theirs = theirs.reindex([row.replace(" ", "") for row in levels.index]).set_axis(
+            levels.index
+        )
+        columns = {}
+        for metric in ("accuracy", "ece"):
+            if metric in theirs:
+                columns[f"{HEADINGS[metric]}, published"] = theirs[metric]
+            columns[f"{HEADINGS[metric]}, ours"] = levels[HEADINGS[metric]]
+        return pd.DataFrame(columns)
 
     def differences(self, found: Sequence[Results], against: str) -> None:
         """Draw each row's paired difference from ``against`` in confidence and in NLL."""
@@ -138,7 +215,7 @@ class Study:
         sources = " ".join(results.source for results in found)
         draw(
             figure,
-            f"Paired differences from {against}, with 95% intervals. {sources}",
+            f"Each row minus {against}, with 95% intervals. {sources}",
             f"Dots with intervals: each row's change in confidence and in NLL from {against}.",
         )
 
@@ -157,6 +234,39 @@ def resolved(results: Results, rows: Sequence[str], metric: str, against: str) -
             parts.append(f"{phrase} {', '.join(f'`{name}`' for name in names)}")
     name = metric if metric in ("accuracy", "confidence") else metric.upper()
     return f"On {results.model}, against `{against}`, {name} is {'; '.join(parts)}."
+
+
+def overconfidence(results: Results, rivals: Sequence[str], method: str = "uc-tpt") -> str:
+    """How ``method`` stands beside each rival, in words and then in figures."""
+    words = {
+        "lower": "less overconfident than",
+        "higher": "more overconfident than",
+        "negligible": "as confident as",
+        "unresolved": "not told apart from",
+    }
+    data = f"{sum(map(len, results.paths)):,} images of {', '.join(results.each())}"
+    lines = [f"With {results.model}, on {data}, `{method}` is:", ""]
+    for rival in rivals:
+        gap, ece = (results.text(method, metric, rival) for metric in ("gap", "ece"))
+        lines.append(
+            f"- {words[results.direction(method, 'gap', rival)]} `{rival}`. Its confidence minus "
+            f"accuracy differs by {gap} points, and its ECE by {ece}."
+        )
+    return "\n".join(lines)
+
+
+def _images_in(job: Job, every_method: bool) -> int:
+    """How many images all of a job's methods have; or all of those that have been started."""
+    if not (job.folder / MANIFEST).exists():
+        return 0
+    counts = load_run(job.folder).records(columns=[]).method.value_counts()
+    own = [counts.get(method, 0) for method in job.methods if every_method or method in counts]
+    return min(own, default=0)
+
+
+def _fold_of(results: Results, found: list[Results]) -> str:
+    """The first model's tables lie open, and the others' are folded away."""
+    return "" if results is found[0] else f"The same with {results.model}"
 
 
 def _output(results: Path) -> Path:

@@ -27,7 +27,7 @@ def series(costs: pd.DataFrame, name: str) -> pd.DataFrame:
 def case_table(costs: pd.DataFrame, name: str) -> pd.DataFrame:
     """One series' times in seconds an image, and its peak memory."""
     rows = series(costs, name)
-    columns = {**COLUMNS, "matmul_gflops": "matmul GFLOP/s"}
+    columns = COLUMNS | {"matmul_gflops": "matmul GFLOP/s", "operations": "operations"}
     table = rows[[column for column in columns if column in rows]].rename(columns=columns)
     labels = [
         f"{row.case} (extrapolated)" if row.extrapolated else row.case for row in rows.itertuples()

@@ -15,13 +15,23 @@ def say(text: str) -> None:
     display(Markdown(text))
 
 
-def show(table: pd.DataFrame, caption: str, digits: int | None = 2) -> None:
-    """A whole table under its caption; with no ``digits``, numbers keep those they have."""
-    number = "{:g}" if digits is None else f"{{:z.{digits}f}}"
+def show(table: pd.DataFrame, caption: str, digits: int | None = 2, fold: str = "") -> None:
+    """A whole table under its caption, folded away under the title ``fold`` if there is one.
+
+    With no ``digits``, every number gets as many as the longest has.
+    """
+    if digits is None:
+        values = table.select_dtypes("number").stack().dropna()
+        digits = max((len(f"{value:g}".partition(".")[2]) for value in values), default=0)
+    if table.index.nlevels > 1:  # One column of row names, which can stay in view as it scrolls.
+        table = table.set_axis([", ".join(filter(None, map(str, row))) for row in table.index])
+    number = f"{{:z.{digits}f}}"
     body = table.to_html(float_format=number.format, na_rep="–", border=0, index_names=False)
     # An interval goes under its value, which halves a table's width.
     body = re.sub(r" (\[\S+, \S+\])", r' <span class="interval">\1</span>', body)
     page = f'<p class="table-caption">{html.escape(caption)}</p><div class="scrolls">{body}</div>'
+    if fold:
+        page = f'<details class="folded"><summary>{html.escape(fold)}</summary>{page}</details>'
     display({"text/html": page, "text/plain": caption}, raw=True)
 
 

@@ -42,9 +42,9 @@ def panels(
 
 
 def curves(axis: Axes, x: Any, series: Mapping[str, Any], marker: str = "", **labels: Any) -> None:
-    """Named curves over one x: in their colours if they are methods, else told apart by dashes."""
+    """Named curves over one x: told apart by dashes, and by colour if they are methods."""
     for index, (name, y) in enumerate(series.items()):
-        line = "-" if name in COLOURS else LINES[index % len(LINES)]
+        line = LINES[index % len(LINES)]  # Curves that coincide show through each other's gaps.
         axis.plot(x, y, line, marker=marker, color=COLOURS.get(name, "#332288"), label=name)
     axis.set(**labels)
     axis.tick_params(which="minor", labelbottom=False, labelleft=False)
@@ -68,7 +68,10 @@ def reliability(axis: Axes, confidence: Any, correct: Any, method: str, bins: in
 def distributions(axis: Axes, samples: Mapping[str, Any], xlabel: str, **options: Any) -> None:
     """Each method's cumulative distribution, which needs no choice of bins."""
     for index, (method, values) in enumerate(samples.items()):
-        style = {"color": colour(method), "linestyle": LINES[index % len(LINES)], "label": method}
+        # Each curve is thinner than the last, so that one which lies on another leaves it seen.
+        width = 3.2 - 2.4 * index / max(1, len(samples) - 1)
+        style = {"color": colour(method), "linewidth": width, "label": method}
+        style["linestyle"] = "-" if index % 2 == 0 else "--"
         sns.ecdfplot(x=np.asarray(values, float), ax=axis, **style, **options)
     axis.set(xlabel=xlabel, ylabel="Share at or below")
     if axis.lines:
@@ -101,8 +104,17 @@ def pareto(axis: Axes, points: pd.DataFrame) -> None:
     """Each method's accuracy and ECE, and the front through the unbeaten ones."""
     front = points.loc[pareto_front(points)]
     axis.plot(front.ece, front.accuracy, ":", color=GREY, drawstyle="steps-post")
-    for marker, (name, row) in zip(MARKERS, points.iterrows(), strict=False):
-        axis.plot(row.ece, row.accuracy, marker, color=colour(name), label=name, markersize=7)
+    for index, (name, row) in enumerate(points.iterrows()):
+        # Hollow, and of several sizes, so that methods with one result all show.
+        style = {"fillstyle": "none", "markersize": 6 + 3 * (index % 3), "markeredgewidth": 1.2}
+        axis.plot(
+            row.ece,
+            row.accuracy,
+            MARKERS[index % len(MARKERS)],
+            color=colour(name),
+            label=name,
+            **style,
+        )
     axis.set(xlabel="ECE (%)", ylabel="Accuracy (%)")
     axis.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize="small")
 

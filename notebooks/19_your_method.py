@@ -1,0 +1,132 @@
+# %% [markdown]
+# # Your own method
+#
+# A method here has four parts that you can replace with a function of your own: the objective, the
+# prediction, the regularisers and the gate. This page writes a new loss and a new prediction rule,
+# one cell each, and compares them with the rivals.
+
+# %% tags=["hide-cell"]
+# On Colab, this fetches the project and installs it beside Colab's own packages.
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+
+REPOSITORY = ""
+if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
+    address = REPOSITORY or input("The address of this project's git repository: ").strip()
+    if address:
+        subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    if not os.access("/content/uctpt/tools/colab.py", os.R_OK):
+        sys.exit("Nothing was fetched. Run this cell again, and give the repository's address.")
+    subprocess.run([sys.executable, "/content/uctpt/tools/colab.py"], check=True)
+    sys.path.insert(0, "/content/uctpt")
+    os.chdir("/content/uctpt/notebooks")
+if not find_spec("uctpt_core"):
+    sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
+
+# %% tags=["parameters"]
+profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+
+# %% tags=["hide-input"]
+import pandas as pd
+import torch
+from skimage import data
+
+import uctpt_core as uctpt
+from uctpt_core.study.book import Study
+from uctpt_core.study.display import say, show
+
+study = Study(profile)
+model, classes = study.model, ["cat", "lynx", "fox", "dog", "rabbit"]
+
+# %% [markdown]
+# ## A new loss
+#
+# An objective takes one [`State`](../uctpt_core/method/state.py "uctpt_core.State") and returns a number for the step to lower.
+# This one replaces TPT's entropy by Rényi's of order 2, $-\log \sum_c p_c^2$, which cares less about
+# the unlikely classes.
+
+
+# %%
+def renyi(state):
+    p = state.logits[state.chosen].softmax(-1).mean(0)  # the confident views' mean prediction
+    return -p.square().sum().log()
+
+
+result = uctpt.Classifier(model, classes, "tpt", objective=renyi)(data.chelsea())
+result
+
+# %% [markdown]
+# A wrong sign is the easiest mistake to make ([What decides the step?](15_what_holds.ipynb)), so check that the step lowers
+# what you meant it to.
+
+# %%
+step = result.steps[0]
+p = result.view_logits[step.chosen.cpu()].softmax(-1).mean(0)
+before, after = step.losses["objective"], -p.square().sum().log()
+say(f"With {model.label}, the step takes the loss from {before:.2f} to {after:.2f}.")
+
+# %% [markdown]
+# ## A new prediction rule
+#
+# A prediction takes the same state, at the tuned prompt, and returns a logit for each class. This one
+# trusts the step only halfway, and asks the chosen views as well as the plain one.
+
+
+# %%
+def halfway(state):
+    logits = (state.logits + state.before) / 2
+    return (logits[0] + logits[state.chosen].mean(0)) / 2
+
+
+# %% [markdown]
+# ## A regulariser, and a gate
+#
+# A regulariser takes the classes' unit features. If it needs three arguments, it also gets the manual
+# prompt's frozen features and the class that each view names. A gate takes the views' normalised
+# uncertainties, and returns their weights.
+
+
+# %%
+def soft_nearest(text):  # [C, d] to a number: a soft form of A-TPT
+    cosines = text @ text.T - 9 * torch.eye(len(text), device=text.device)
+    return 0.05 * (cosines / 0.05).logsumexp(1).mean()
+
+
+def best_quarter(u):  # [N] to [N]
+    return (u <= u.quantile(0.25)).float()
+
+
+# %% [markdown]
+# ## Beside the rivals
+#
+# Your methods share the views and their encoding with the built-in ones, so each costs only its
+# passes of the text tower.
+
+# %%
+settings = {
+    name: uctpt.settings_for(model, name) for name in ("zero-shot", "tpt", "uc-tpt", "cots")
+}
+settings["Rényi"] = uctpt.settings_for(model, "tpt", objective=renyi)
+settings["Rényi, halfway"] = uctpt.settings_for(model, "tpt", objective=renyi, prediction=halfway)
+settings["soft nearest"] = uctpt.settings_for(
+    model, "tpt", regularisers=[soft_nearest], reg_weight=50
+)
+settings["hard gate"] = uctpt.settings_for(model, "uc-tpt", gate=best_quarter)
+
+results = uctpt.Panel(model, classes, settings)(data.chelsea())
+rows = [(one.label, one.confidence) for one in results.values()]
+show(
+    pd.DataFrame(rows, list(results), ["label", "confidence"]),
+    f"One photograph of a cat, with {model.label}.",
+)
+
+# %% [markdown]
+# [From an idea to a paper's table](21_idea_to_table.ipynb) takes the same loss on to labelled images. From a terminal, put the function
+# in a file and pass `--set objective=my.py:renyi`.
+#
+# ## Limits
+#
+# A run stores a function's name, and a digest of its code and the values it reads, but never the
+# code. So an edited function needs a new label or folder, and `uctpt verify` cannot repeat its rows.

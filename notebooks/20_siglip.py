@@ -1,0 +1,225 @@
+# %% [markdown]
+# # SigLIP, the later rivals, and our reading
+#
+# SigLIP ([Zhai et al., 2023](../book/references.bib "zhai2023")) is a contrastive ViT-B/16 like the paper's CLIP, and the CoTS paper
+# ([Liang et al., 2026](../book/references.bib "liang2026")) publishes TPT and its rivals on it. That lets us ask three things. Do our
+# figures match someone else's? Does UC-TPT do anything that one temperature does not? And is our
+# reading of UC-TPT the authors'?
+#
+# Every run here has 64 views, float32 and the paper's settings. Nothing was tuned on these labels.
+
+# %% tags=["hide-cell"]
+# On Colab, this fetches the project and installs it beside Colab's own packages.
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+
+REPOSITORY = ""
+if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
+    address = REPOSITORY or input("The address of this project's git repository: ").strip()
+    if address:
+        subprocess.run(["git", "clone", "--depth=1", address, "/content/uctpt"], check=False)
+    if not os.access("/content/uctpt/tools/colab.py", os.R_OK):
+        sys.exit("Nothing was fetched. Run this cell again, and give the repository's address.")
+    subprocess.run([sys.executable, "/content/uctpt/tools/colab.py"], check=True)
+    sys.path.insert(0, "/content/uctpt")
+    os.chdir("/content/uctpt/notebooks")
+if not find_spec("uctpt_core"):
+    sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
+
+# %% tags=["parameters"]
+profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+
+# %% tags=["hide-input"]
+import pandas as pd
+
+from uctpt_core.report.results import Results
+from uctpt_core.report.tables import mean_text
+from uctpt_core.study.book import INTERVALS, Study, overconfidence
+from uctpt_core.study.display import say, show
+from uctpt_core.study.published import published
+
+study = Study(profile)
+cots = (
+    published("cots-table-12", study.published_folder)
+    .set_index(["method", "dataset", "metric"])
+    .value
+)
+
+
+def on_siglip(name, record=True):
+    found = study.results(name, record)
+    return [results for results in found if results.runs[0].manifest["model"]["name"] == "siglip"]
+
+
+def beside(results: Results, method, dataset):
+    return {
+        "Accuracy, published": cots.get((method, dataset, "accuracy")),
+        "Accuracy, ours": results.text(method, "accuracy"),
+        "ECE, published": cots.get((method, dataset, "ece")),
+        "ECE, ours": results.text(method, "ece"),
+    }
+
+
+def outside(results: Results, method, dataset):
+    """The published figures that our intervals exclude."""
+    ours = {metric: results.interval(method, metric) for metric in ("accuracy", "ece")}
+    theirs = {metric: cots.get((method, dataset, metric)) for metric in ours}
+    return [m for m, one in ours.items() if theirs[m] and not one.low <= theirs[m] <= one.high]
+
+
+# %% [markdown]
+# ## Do our figures match the published ones?
+#
+# ### Zero-shot
+#
+# The last two sets are breast ultrasound ([Al-Dhabyani et al., 2020](../book/references.bib "aldhabyani2020")) and photographs of the retina
+# ([Koleilat et al., 2025](../book/references.bib "koleilat2025")). Before them stand the sets of the other chapters, and Flowers102 ([Nilsback and Zisserman, 2008](../book/references.bib "nilsback2008")).
+
+# %% tags=["hide-input"]
+for results in on_siglip("zero-shot"):
+    sets = results.each()
+    table = pd.DataFrame({name: beside(one, "zero-shot", name) for name, one in sets.items()}).T
+    table["ECE floor"] = [f"{one.floor('zero-shot'):.1f}" for one in sets.values()]
+    caption = f"Zero-shot, in percent. Published: CoTS's Table 12. {results.source} {INTERVALS}"
+    show(table.infer_objects(), caption)
+    both = [name for name in sets if ("zero-shot", name, "ece") in cots]
+    apart = [f"{m} on {name}" for name in both for m in outside(sets[name], "zero-shot", name)]
+    say(
+        f"Of the {2 * len(both)} published figures, {2 * len(both) - len(apart)} lie within our "
+        f"intervals. Outside them: {', '.join(apart) or 'none'}."
+    )
+study.published("cots-table-12", "accuracy and ECE in percent, with SigLIP ViT-B/16")
+
+# %% [markdown]
+# Our Pets images come from that set's training split, and the published ones from its test split. On
+# CIFAR-10, open_clip lists an accuracy of 92.3 for this model, far above ours. Our images are JPEG
+# copies of about 900 bytes each, and transformers' own pipeline gives our answers on them, which a
+# test checks. So the fault is not in this code. That the compression is its cause is likely, but we
+# have not had the originals to show it.
+#
+# ### Every method on EuroSAT
+
+# %% tags=["hide-input"]
+eurosat = on_siglip("eurosat")
+for results in eurosat:
+    table = pd.DataFrame({method: beside(results, method, "eurosat") for method in results.rows}).T
+    caption = (
+        f"In percent. Published: CoTS's Table 12, on all 8,100 images. {results.source} {INTERVALS}"
+    )
+    show(table.infer_objects(), caption)
+    both = [method for method in results.rows if (method, "eurosat", "ece") in cots]
+    apart = [f"{metric} of `{m}`" for m in both for metric in outside(results, m, "eurosat")]
+    say(
+        f"Of the {2 * len(both)} published figures, {2 * len(both) - len(apart)} lie within our "
+        f"intervals. Outside them: {', '.join(apart) or 'none'}. On this many images, perfect "
+        f"calibration would show an ECE of {results.floor('zero-shot'):.1f}."
+    )
+
+# %% [markdown]
+# Paired differences are a sharper test. On EuroSAT, zero-shot SigLIP's ECE is all overconfidence, so
+# a change in the published ECE should show as a change in our gap between confidence and accuracy.
+
+# %% tags=["hide-input"]
+for results in eurosat:
+    rows = {}
+    for method in [method for method in results.rows if method != "zero-shot"]:
+        theirs = (
+            cots.get((method, "eurosat", "ece"), float("nan")) - cots["zero-shot", "eurosat", "ece"]
+        )
+        rows[method] = {"Δ ECE, published": theirs}
+        for metric, name in {"gap": "Δ gap", "confidence": "Δ confidence", "nll": "Δ NLL"}.items():
+            rows[method][f"{name}, ours"] = results.text(method, metric, "zero-shot")
+    show(
+        pd.DataFrame(rows).T.infer_objects(),
+        f"Each method minus zero-shot. {results.source} {INTERVALS}",
+    )
+
+# %% [markdown]
+# ## Does UC-TPT do anything that one temperature does not?
+#
+# CoTS takes TPT's step, and then fits one temperature for the image, so that its most confident crops
+# are as confident as they were before the step
+# ([`matching_temperature`](../uctpt_core/method/predictions.py "uctpt_core.method.predictions.matching_temperature")). It needs no label. E-CoTS also
+# averages over those crops. SoC adds a penalty on similar classes to TPT's loss; we have it as CoTS's
+# authors implement it. `uc-tpt-cots` is UC-TPT's step, followed by CoTS's temperature.
+
+# %% tags=["hide-input"]
+for results in eurosat:
+    later = Results(
+        results.runs, {m: m for m in ("uc-tpt", "uc-tpt-cots", "e-cots", "soc", "cots")}
+    )
+    table = later.table(("accuracy", "confidence", "gap", "nll"), against="cots")
+    show(table, f"Each method minus CoTS. {results.source} {INTERVALS}")
+    say(overconfidence(results, ["cots", "uc-tpt-cots"]))
+
+# %% [markdown]
+# ## Is our reading of UC-TPT the authors'?
+#
+# The paper gives a few figures from inside the method, all on EuroSAT with CLIP. By its Table 6,
+# every confident error is softened, from 0.87 to 0.57, under a mean gate of 0.013. By its Appendix F,
+# the raw uncertainty is 242.1 ± 3.28 over the views, and 0.38 ± 0.20 once normalised. We hold each
+# reading that the text allows against those, on the errors that zero-shot makes above a confidence of
+# 0.8. [Methods and options](../book/methods.md) defines the options.
+
+# %% tags=["hide-input"]
+readings = study.results("confident-errors")
+summaries = []
+for results in readings:
+    table6 = {"published, on CLIP": ["0.87", "0.57", "100", "0.013"]}
+    appendix = {"published, on CLIP": ["242.1", "3.28", "0.38", "0.20"]}
+    after = {}
+    for row in [row for row in results.rows if row != "zero-shot"]:
+        frame, name = results.frame(row), results.label(row)
+        before = results.frame("zero-shot").confidence
+        table6[name] = [
+            f"{before.mean():.2f}",
+            mean_text(frame.confidence),
+            f"{100 * (frame.confidence < before).mean():.0f}",
+            f"{frame.mean_gate.mean():.3f}",
+        ]
+        if frame.u_mean.notna().all():
+            after[name] = frame.confidence.mean(), (frame.confidence < before).mean()
+            columns = ["u_mean", "u_std", "u_norm_mean", "u_norm_std"]
+            appendix[name] = [f"{float(f'{value:.2g}'):,g}" for value in frame[columns].median()]
+    names = ["Confidence before", "Confidence after", "Softened %", "Mean gate"]
+    show(pd.DataFrame(table6, names).T, f"Against Table 6. {results.source} {INTERVALS}")
+    names = ["U: mean", "U: std", "Normalised: mean", "Normalised: std"]
+    show(
+        pd.DataFrame(appendix, names).T,
+        f"Against Appendix F: medians over the images. {results.source}",
+    )
+    summaries.append((results, before, pd.DataFrame(after, ["confidence", "softened"]).T))
+
+# %% [markdown]
+# The least uncertain of 64 views always has a gate of 0.525, which alone makes the mean gate 0.008.
+# So a mean of 0.013 leaves almost nothing for the other 63: on those images the authors' step hears
+# one or two views.
+#
+# ## Finding
+
+# %% tags=["hide-input"]
+for results, before, after in summaries:
+    nearest = after.confidence.idxmin()
+    fall = before.mean() - after.confidence[nearest]
+    verdict = (
+        "comes near the paper's"
+        if fall > 0.15
+        else "is far from the paper's, so no reading reproduces it"
+    )
+    say(
+        f"With {results.model}, on {len(before)} confident errors, our `uc-tpt` takes the mean "
+        f"confidence from {before.mean():.2f} to {after.confidence['uc-tpt']:.2f} and softens "
+        f"{after.softened['uc-tpt']:.0%} of them. The nearest reading is *{nearest}*, which ends at "
+        f"{after.confidence[nearest]:.2f} and softens {after.softened[nearest]:.0%}. The paper's "
+        f"confidence falls by 0.30; this one's change of {-fall:+.2f} {verdict}."
+    )
+
+# %% [markdown]
+# ## Limits
+#
+# CoTS's table names no checkpoint and no handling of the prompt; its accuracies fit this model. The
+# paper's internal figures are CLIP's, and the size of the raw uncertainty depends on a model's logit
+# scale and word vectors. So a reading that misses them on SigLIP is made unlikely, not ruled out. The
+# exact Jacobian of the logits is not among the readings, as it takes a backward pass for every view.
