@@ -11,8 +11,10 @@
 import os
 import subprocess
 import sys
+import warnings
 from importlib.util import find_spec
 
+warnings.filterwarnings("ignore", "IProgress not found")  # Text bars do as well.
 REPOSITORY = ""
 if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
     address = REPOSITORY or input("The address of this project's git repository: ").strip()
@@ -48,7 +50,7 @@ study = Study(profile, cpu_model="siglip")
 
 # %%
 model = uctpt.load_model(study.model_name)
-classes = ["tabby cat", "Egyptian Mau", "Bengal cat", "lynx", "tiger"]
+classes = ["tabby", "Abyssinian", "Bengal"]  # three kinds of cat
 
 classify = uctpt.Classifier(model, classes, method="uc-tpt", views=16)  # the paper takes 64
 result = classify(data.chelsea())  # a path, a PIL image, an array or a tensor
@@ -82,7 +84,7 @@ show(
 )
 
 # %% tags=["hide-input"]
-right = sum(one.label == "tabby cat" for one in results.values())
+right = sum(one.label == "tabby" for one in results.values())
 say(f"{right} of the {len(methods)} methods name the right class.")
 
 # %% [markdown]

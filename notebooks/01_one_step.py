@@ -19,8 +19,10 @@
 import os
 import subprocess
 import sys
+import warnings
 from importlib.util import find_spec
 
+warnings.filterwarnings("ignore", "IProgress not found")  # Text bars do as well.
 REPOSITORY = ""
 if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
     address = REPOSITORY or input("The address of this project's git repository: ").strip()
@@ -39,7 +41,6 @@ profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 
 # %% tags=["hide-input"]
 import math
-import warnings
 
 import pandas as pd
 import torch
@@ -54,7 +55,7 @@ from uctpt_core.study.display import draw, say, show
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
-warnings.filterwarnings("ignore", "IProgress not found|.*torch.jit.script")
+warnings.filterwarnings("ignore", ".*torch.jit.script")
 source = "Measured on one photograph with SigLIP ViT-B/16."
 
 # %% [markdown]
@@ -79,7 +80,7 @@ scale = float(network.logit_scale.exp())  # turns cosines into logits
 # own vectors in their place, which lets a gradient reach them (Eq. 2).
 
 # %%
-classes = ["tabby cat", "Egyptian Mau", "Bengal cat", "lynx", "tiger"]
+classes = ["tabby", "Abyssinian", "Bengal"]  # three kinds of cat
 sentences = [f"a photo of a {name}." for name in classes]
 tokens = tokenizer(sentences, padding="max_length", return_tensors="pt").input_ids  # [C, 64]
 
@@ -235,7 +236,7 @@ answer, dissenters = classes[after.argmax()], int((p.argmax(-1) != before.argmax
 # Undo the weight decay, to see the move itself.
 move = (prompt.detach() - start * (1 - 5e-3 * 0.01)).abs()
 say(
-    f"The cat is a tabby, so the answer, *{answer}*, is {'right' if answer == 'tabby cat' else 'wrong'}. "
+    f"The cat is a tabby, so the answer, *{answer}*, is {'right' if answer == 'tabby' else 'wrong'}. "
     f"The step took its probability from {before[after.argmax()]:.2f} to {after.max():.2f}. "
     f"Of the 64 views, {dissenters} named another class, which is what the second loss acts on.\n\n"
     f"The median coordinate of the prompt moved by {move.median():.4f}, which is the learning rate. "

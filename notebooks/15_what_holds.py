@@ -20,8 +20,10 @@
 import os
 import subprocess
 import sys
+import warnings
 from importlib.util import find_spec
 
+warnings.filterwarnings("ignore", "IProgress not found")  # Text bars do as well.
 REPOSITORY = ""
 if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
     address = REPOSITORY or input("The address of this project's git repository: ").strip()

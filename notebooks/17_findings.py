@@ -13,8 +13,10 @@
 import os
 import subprocess
 import sys
+import warnings
 from importlib.util import find_spec
 
+warnings.filterwarnings("ignore", "IProgress not found")  # Text bars do as well.
 REPOSITORY = ""
 if "google.colab" in sys.modules and "/content/uctpt" not in sys.path:
     address = REPOSITORY or input("The address of this project's git repository: ").strip()
@@ -53,7 +55,7 @@ evidence = {claim: study.evidence(claim) for claim in CLAIMS}
 tallies = {}
 for claim, found in evidence.items():
     for results in found:
-        tallies.setdefault(results.model, Counter())[claim.verdict(results)] += 1
+        tallies.setdefault(results.model, Counter())[study.verdict(claim, results)] += 1
 lines = []
 for model, tally in tallies.items():
     counts = ", ".join(f"{verdict.lower()} {count}" for verdict, count in tally.most_common())
@@ -86,13 +88,14 @@ draw(effects_figure(study), "Table 1's effects on ECE. Lines are 95% intervals."
 # Each is a paired difference with its 95% interval. ECE, accuracy and confidence are in points, and
 # NLL in nats. *Holds* and *reversed* mean that the interval excludes zero, and *no effect* that it
 # lies within 0.1 points of it. *Not resolved* means that this sample cannot tell, not that there is
-# no effect; the linked block says how many images could.
+# no effect; the linked block says how many images could. *Smaller than published* means that the
+# interval holds zero but not the paper's figure, which is CLIP's.
 
 # %% tags=["hide-input"]
 lines = ["| Claim | Verdict |", "| --- | --- |"]
 for claim, found in evidence.items():
     verdicts = [
-        f"**{claim.verdict(results)}** on {results.model.split()[0]}: "
+        f"**{study.verdict(claim, results)}** on {results.model.split()[0]}: "
         f"{claim.difference_text(results)}, {claim.images(results):,} images."
         for results in found
     ]

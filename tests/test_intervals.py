@@ -55,8 +55,10 @@ def test_intervals_hold_their_estimate_and_resolve_a_clear_effect():
     softer = Scores(baseline.logits * 0.8, baseline.labels)
     for metric in ("ece", "gap", "nll", "brier"):
         assert estimate(softer, metric, baseline).high < 0
-    same = estimate(baseline, "ece", baseline)
-    assert (same.low, same.high) == (0, 0)
+    # No disagreement in 5,000 images leaves room for about three, by the rule of three.
+    for metric in ("accuracy", "gap", "ece"):
+        same = estimate(baseline, metric, baseline)
+        assert -same.low == pytest.approx(same.high) == pytest.approx(100 * 3 / 5000, rel=0.3)
 
 
 def test_averaging_shrinks_noise_but_not_bias():

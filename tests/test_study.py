@@ -66,7 +66,7 @@ def test_the_readme_repeats_the_records(monkeypatch):
     for results in (siglip, small):
         assert f"{sum(map(len, results.paths)):,} images" in readme
     for row in (*PAPER_METHODS[1:], "regulariser-only"):
-        cells = [results.text(row, "gap", "zero-shot") for results in (siglip, small)]
+        cells = [results.text(row, "confidence", "zero-shot") for results in (siglip, small)]
         assert f"| `{row}` | {' | '.join(cells)} |" in readme
 
 
@@ -200,7 +200,7 @@ def test_verdicts_follow_the_interval(results):
     # An effect of a tenth of the margin takes 100 times the 15 images, and twice that to be sure.
     margin = unresolved.difference(results).below.width
     assert unresolved.to_settle(results, margin / 10).startswith("About 3,000 images")
-    assert unresolved.to_settle(results, 2 * margin).startswith("The published size is ruled out")
+    assert unresolved.verdict(results, 2 * margin) == "Smaller than published"
 
 
 def test_pareto_front_and_slopes():

@@ -92,7 +92,6 @@ def test_open_clips_siglip_architecture(siglip_name, tmp_path):
     """Its own tokeniser's repository is replaced by transformers' copy of the same vocabulary."""
     config = open_clip.get_model_config("ViT-B-16-SigLIP")
     config["text_cfg"] |= {"width": 32, "heads": 2, "layers": 3}
-    config["vision_cfg"] |= {"image_size": 32}
     del config["custom_text"]
     network = open_clip.CustomTextCLIP(**config).eval().requires_grad_(False)
     open_clip.set_model_preprocess_cfg(

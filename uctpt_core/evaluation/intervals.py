@@ -17,6 +17,9 @@ from uctpt_core.evaluation.metrics import Scores, bin_index, measure
 # The other metrics get none, as we know of no interval for them that holds.
 WITH_INTERVAL = ("accuracy", "confidence", "gap", "ece", "brier", "nll")
 RANGES = {"gap": (-100, 100), "brier": (0, 2), "nll": (0, math.inf)}  # The others: 0 to 100.
+# What an image adds to a paired gap or ECE if only one method gets it right. Even a sample
+# with no such image leaves room for a few.
+ONE_MORE_RIGHT = np.array([-100.0, 100.0])
 DOUBT = 1.5  # By how many standard errors a bin's true gap is taken to lie nearer zero.
 
 
@@ -85,7 +88,8 @@ def _unbounded(scores: Scores, metric: str, minus: Scores | None) -> Estimate:
         _of_each_image(scores, metric, labels) - _of_each_image(minus, metric, labels)
         for labels in labelings
     )
-    return Estimate(value, *_mean_margins(seen, np.concatenate(possible)))
+    extremes = ONE_MORE_RIGHT if metric == "gap" and minus is not None else np.concatenate(possible)
+    return Estimate(value, *_mean_margins(seen, extremes))
 
 
 def estimate_mean(values: np.ndarray) -> Estimate:
@@ -189,11 +193,11 @@ def _ece_margins(scores: Scores, minus: Scores | None) -> tuple[Margin, Margin]:
         )
     theirs = _bins(minus)
     each = ours.signed - theirs.signed
-    value, below, above = each.mean(), *_mean_margins(each, each)
+    value, below, above = each.mean(), *_mean_margins(each, ONE_MORE_RIGHT)
     # Two ECEs differ by at most the summed differences of their bins, which is the tighter
     # bound for methods that predict nearly alike.
     apart = (ours.shares - theirs.shares) @ np.sign(ours.gaps - theirs.gaps)
-    noise = _mean_margins(apart, apart)[1].noise
+    noise = _mean_margins(apart, ONE_MORE_RIGHT)[1].noise
     lower = [Margin(below.noise, ours.bias), Margin(noise, apart.mean() + value)]
     upper = [Margin(above.noise, theirs.bias), Margin(noise, apart.mean() - value)]
     return min(lower, key=lambda m: m.width), min(upper, key=lambda m: m.width)

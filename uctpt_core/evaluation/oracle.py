@@ -16,22 +16,24 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
     below_top = logits - logits.max(-1, keepdims=True)
     true = below_top[np.arange(len(labels)), labels].sum(dtype=np.float64)
 
-    def slope(log_temperature: float) -> float:
-        """The summed logit that the probabilities expect, less that of the true classes."""
-        expected = 0.0
-        for rows in blocks(logits):
-            # The floor keeps float32 from the slow numbers next to zero.
-            odds = np.exp(np.maximum(below_top[rows] / math.exp(log_temperature), -60))
-            each = np.einsum("nc,nc->n", odds, below_top[rows]) / odds.sum(-1)
-            expected += each.sum(dtype=np.float64)
-        return expected - true
-
     low, high = -math.log(50), math.log(50)
-    if slope(high) >= 0:
+    if _slope(high, below_top, true) >= 0:
         return math.exp(high)
-    if true == 0 or slope(low) <= 0:
+    if true == 0 or _slope(low, below_top, true) <= 0:
         return math.exp(low)
-    return math.exp(brentq(slope, low, high, xtol=1e-5))
+    # As arguments, since brentq would keep a closure's arrays alive after it returns.
+    return math.exp(brentq(_slope, low, high, (below_top, true), xtol=1e-5))
+
+
+def _slope(log_temperature: float, logits: np.ndarray, true: float) -> float:
+    """The summed logit that the probabilities expect, less the ``true`` classes' sum."""
+    expected = 0.0
+    for rows in blocks(logits):
+        # The floor keeps float32 from the slow numbers next to zero.
+        odds = np.exp(np.maximum(logits[rows] / math.exp(log_temperature), -60))
+        each = np.einsum("nc,nc->n", odds, logits[rows]) / odds.sum(-1)
+        expected += each.sum(dtype=np.float64)
+    return expected - true
 
 
 def temperature_oracle(scores: Scores) -> Scores:

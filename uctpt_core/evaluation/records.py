@@ -61,6 +61,13 @@ def part_files(folder: Path) -> list[Path]:
     return sorted((folder / "records").glob("[!.]*.parquet"))
 
 
+def open_part(file: Path) -> parquet.ParquetFile:
+    """A Parquet file that is read a megabyte at a time, where the default would hold all of it."""
+    return parquet.ParquetFile(
+        file, pre_buffer=False, buffer_size=2**20, page_checksum_verification=True
+    )
+
+
 def stamp(manifest: dict[str, Any]) -> dict[str, str]:
     """For each method, a digest of all that decides its rows. Every Parquet file carries these."""
     dataset, model = manifest["dataset"], manifest["model"]["fingerprint"]
@@ -171,7 +178,7 @@ class Run:
             return InputError(f"{file} does not belong to this run: {reason}. Move it away.")
 
         classes = len(self.classes)
-        with parquet.ParquetFile(file, page_checksum_verification=True) as part:
+        with open_part(file) as part:
             if missing := set(SCHEMA.names) - set(part.schema_arrow.names):
                 raise refuse(f"it has no column {min(missing)!r}")
             written_for = json.loads((part.schema_arrow.metadata or {}).get(STAMP, "null"))

@@ -16,7 +16,7 @@ from filelock import FileLock
 from uctpt_core.errors import InputError
 from uctpt_core.evaluation.manifest import MANIFEST, check_same_settings, read_manifest
 from uctpt_core.evaluation.manifest import differences as differences
-from uctpt_core.evaluation.records import SCHEMA, STAMP, load_run, part_files, stamp
+from uctpt_core.evaluation.records import SCHEMA, STAMP, load_run, open_part, part_files, stamp
 from uctpt_core.files import atomic_write
 
 FLUSH_SECONDS = 3.0
@@ -119,7 +119,7 @@ def _groups(parts: list[Path]) -> Iterator[pa.Table]:
     seen: set[tuple[str, str]] = set()
     batches, size = [], 0
     for part in parts:
-        with parquet.ParquetFile(part, page_checksum_verification=True) as file:
+        with open_part(part) as file:
             for batch in file.iter_batches(256):
                 keys = list(
                     zip(batch["method"].to_pylist(), batch["path"].to_pylist(), strict=True)

@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -25,6 +24,7 @@ from uctpt_core.study.recording import COST, Job, Recorder
 if TYPE_CHECKING:
     from uctpt_core.models.model import Model
 
+MODELS = {"ViT-B-16": "CLIP ViT-B/16", "RN50": "CLIP RN50"}
 INTERVALS = "Brackets are 95% intervals."
 
 
@@ -36,7 +36,6 @@ class Study:
     """
 
     def __init__(self, profile: str = "cpu", cpu_model: str = "small") -> None:
-        warnings.filterwarnings("ignore", "IProgress not found")  # Text bars do as well.
         results = results_folder()
         self.profile, self.published_folder = profile, results / "published"
         self.measured_folder = results / "measured"
@@ -89,15 +88,17 @@ class Study:
             printed = None
             if claim.printed:
                 printed, model = claim.printed.difference(self.published_folder, claim.metric)
-                lines.append(f"- *Published*, on {model}: {printed:+.{max(2, claim.digits)}f}")
+                lines.append(
+                    f"- *Published*, on {MODELS.get(model, model)}: {printed:+.{max(2, claim.digits)}f}"
+                )
             else:
                 lines.append("- *Published:* no figure that could be subtracted")
             for results in (evidence := self.evidence(claim, record)):
-                verdict = claim.verdict(results)
+                verdict = claim.verdict(results, printed)
                 more = f" {claim.to_settle(results, printed)}" if verdict == "Not resolved" else ""
                 lines.append(
-                    f"- *Measured*, on {results.model} ({', '.join(results.each())}; "
-                    f"{claim.images(results):,} images): {claim.difference_text(results)}. "
+                    f"- *Measured*, with {results.model} on {claim.images(results):,} images of "
+                    f"{', '.join(results.each())}: {claim.difference_text(results)}. "
                     f"**{verdict}.**{more}"
                 )
             if not evidence:
@@ -106,6 +107,14 @@ class Study:
             blocks.append("\n".join(lines))
         links = "[All findings](17_findings.ipynb) · [All tables and figures](../book/coverage.md)"
         say("\n\n".join([*blocks, links]))
+
+    def verdict(self, claim: Claim, results: Results) -> str:
+        """A claim's verdict, in view of the size that the paper prints."""
+        if claim.printed is None:
+            return claim.verdict(results)
+        return claim.verdict(
+            results, claim.printed.difference(self.published_folder, claim.metric)[0]
+        )
 
     def evidence(self, claim: Claim, record: bool = False) -> list[Results]:
         """For each model that has them, the runs that test a claim."""

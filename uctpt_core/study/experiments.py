@@ -119,6 +119,7 @@ _TABLE_6 = {
     "all classes": variant(pairs="all"),
     "running normalisation": variant(normalisation="running"),
     "confident tenth of views": variant(select=0.1),
+    "target detached": variant(detach_target=True),
     "target detached, no regulariser": variant(detach_target=True, reg_weight=0),
     "no regulariser": variant(reg_weight=0),
 }

@@ -21,7 +21,7 @@ PER_IMAGE = {
 Labels = dict[str, str]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Printed:
     """Where a paper prints the two figures of a difference."""
 
@@ -96,32 +96,33 @@ class Claim:
         value, low, high = (f"{x:+z.{self.digits}f}" for x in (found.value, found.low, found.high))
         return f"{value} [{low}, {high}]"
 
-    def verdict(self, results: Results) -> str:
-        """One of "Holds", "Reversed", "No effect" and "Not resolved"."""
+    def verdict(self, results: Results, printed: float | None = None) -> str:
+        """One of "Holds", "Reversed", "No effect" and "Not resolved".
+
+        Or "Smaller than published", if the interval holds zero but not the ``printed`` difference.
+        """
+        found = self.difference(results)
         if self.metric in PER_IMAGE:
-            found = self.difference(results)
             direction = "lower" if found.high < 0 else "higher" if found.low > 0 else "unresolved"
         else:
             direction = results.direction(self.row, self.metric, self.against)
+        if direction == "unresolved" and printed and not found.low <= printed <= found.high:
+            return "Smaller than published"
         verdicts = {self.expected: "Holds", "negligible": "No effect", "unresolved": "Not resolved"}
         return verdicts.get(direction, "Reversed")
 
     def to_settle(self, results: Results, printed: float | None) -> str:
-        """How many images would resolve the paper's effect; or ours, if the paper's is excluded.
+        """How many images would resolve the paper's effect; or ours, if the paper prints none.
 
         Margins shrink with the square root of the count.
         """
         found, images = self.difference(results), self.images(results)
-        effect, size, excluded = found.value, "this size", ""
-        if printed and found.low <= printed <= found.high:
-            effect, size = printed, "the published size"
-        elif printed:
-            excluded = "The published size is ruled out. "
+        effect, size = (printed, "the published size") if printed else (found.value, "this size")
         margin = (found.below if effect > 0 else found.above).width
         needed = max(images, images * (margin / max(abs(effect), 1e-9)) ** 2)
         # That many would resolve it only half the time; twice as many, four times in five.
         count = f"About {float(f'{2 * needed:.2g}'):,.0f}" if needed < 5e5 else "Over a million"
-        return f"{excluded}{count} images would settle an effect of {size}."
+        return f"{count} images would settle an effect of {size}."
 
     def judge(self, results: Results) -> str:
         """The verdict on one model, with the difference behind it."""
