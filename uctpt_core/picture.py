@@ -22,7 +22,7 @@ class NotebookFigure(Figure):
 def step_figure(prediction: Any) -> Figure:
     """Two rows of views with their gates, over the probabilities before and after the step."""
     figure = NotebookFigure(figsize=(6.6, 6.2), layout="constrained")
-    trusted, distrusted, bars = (figure.add_subfigure(part) for part in figure.add_gridspec(3))
+    trusted, distrusted, bars = figure.subfigures(3, 1, squeeze=False)[:, 0]
     before = prediction.view_logits_before
     weights = np.ones(len(before))
     if prediction.steps:  # A view that was not chosen has no weight, whatever its gate.

@@ -65,7 +65,7 @@ class Estimate:
 def estimate(scores: Scores, metric: str, minus: Scores | None = None) -> Estimate:
     """A metric; or its difference from that of ``minus``, on the same images in the same order."""
     found = _unbounded(scores, metric, minus)
-    least, most = RANGES.get(metric, (0, 100))
+    least, most = RANGES.get(metric, (0.0, 100.0))
     if minus is not None:
         least, most = least - most, most - least
     below = Margin(found.value - least) if found.low < least else found.below

@@ -60,8 +60,8 @@ def fold_constants(network: nn.Module) -> None:
         # Only in these does one child certainly feed the next.
         is_chain = isinstance(parent, nn.Sequential)
         for (name, first), (next_name, second) in pairwise(children):
-            is_pair = isinstance(first, nn.Conv2d) and type(second) is nn.BatchNorm2d
-            if is_pair and (is_chain or next_name == name.replace("conv", "bn")):
+            feeds_next = is_chain or next_name == name.replace("conv", "bn")
+            if feeds_next and isinstance(first, nn.Conv2d) and type(second) is nn.BatchNorm2d:
                 setattr(parent, name, fuse_conv_bn_eval(first, second))
                 setattr(parent, next_name, nn.Identity())
         if is_chain and [type(child) for _, child in children] == [nn.Linear, QuickGELU, nn.Linear]:

@@ -88,9 +88,8 @@ class Study:
             printed = None
             if claim.printed:
                 printed, model = claim.printed.difference(self.published_folder, claim.metric)
-                lines.append(
-                    f"- *Published*, on {MODELS.get(model, model)}: {printed:+.{max(2, claim.digits)}f}"
-                )
+                figure = f"{printed:+.{max(2, claim.digits)}f}"
+                lines.append(f"- *Published*, on {MODELS.get(model, model)}: {figure}")
             else:
                 lines.append("- *Published:* no figure that could be subtracted")
             for results in (evidence := self.evidence(claim, record)):

@@ -105,15 +105,16 @@ def pareto(axis: Axes, points: pd.DataFrame) -> None:
     front = points.loc[pareto_front(points)]
     axis.plot(front.ece, front.accuracy, ":", color=GREY, drawstyle="steps-post")
     for index, (name, row) in enumerate(points.iterrows()):
-        # Hollow, and of several sizes, so that methods with one result all show.
-        style = {"fillstyle": "none", "markersize": 6 + 3 * (index % 3), "markeredgewidth": 1.2}
         axis.plot(
             row.ece,
             row.accuracy,
             MARKERS[index % len(MARKERS)],
             color=colour(name),
             label=name,
-            **style,
+            # Hollow, and of several sizes, so that methods with one result all show.
+            fillstyle="none",
+            markersize=6 + 3 * (index % 3),
+            markeredgewidth=1.2,
         )
     axis.set(xlabel="ECE (%)", ylabel="Accuracy (%)")
     axis.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize="small")
