@@ -58,7 +58,7 @@ def test_every_claim_has_a_block_under_its_heading():
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
 def test_notebooks_hold_plain_markdown_whose_links_lead_somewhere(script):
-    text = script.read_text()
+    text = "\n".join(line for line in script.read_text().splitlines() if line.startswith("#"))
     assert re.findall(r"\{[\w:]+\}`\S|\$\$ \(", text) == []
     for target in re.findall(r"\]\(([\w./]+)", text):
         assert (script.parent / target).is_file(), target

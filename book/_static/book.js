@@ -14,12 +14,16 @@ function enlarge(image) {
   dialog.className = "enlarged";
   dialog.append(Object.assign(new Image(), { src: image.src, alt: image.alt }));
   dialog.addEventListener("click", () => dialog.close());
+  // The theme takes Escape for its own use, so the browser's default never happens.
+  dialog.addEventListener("keydown", ({ key }) => key === "Escape" && dialog.close());
   dialog.addEventListener("close", () => dialog.remove());
   document.body.append(dialog);
   dialog.showModal();
 }
 
 document.addEventListener("DOMContentLoaded", () => {
+  // Search ignores numbers in a page's text, so "Table 1" must favour the heading of that name.
+  if (window.Scorer) Scorer.score = ([, , anchor, , score]) => (anchor ? score + 3 : score);
   const sizes = new ResizeObserver((changes) => changes.forEach(({ target }) => measure(target)));
   for (const box of document.querySelectorAll("article .scrolls, article .pst-scrollable-table-container")) {
     sizes.observe(box);

@@ -31,7 +31,7 @@ def effects_figure(study: Study) -> Figure:
             (legend[label],) = axis.plot(found.value, height, marker, color=colour)
     axis.axvline(0, color="black", linewidth=0.6)
     axis.set_yticks(range(len(claims)), [f"{c.row}\nminus {c.against}" for c in claims])
-    axis.set(xlabel="Difference in ECE (points); below zero favours the first")
+    axis.set(xlabel="Difference in ECE (points).\nBelow zero favours the first.")
     axis.invert_yaxis()
     figure.legend(legend.values(), legend, loc="outside upper center", fontsize="small")
     return figure
