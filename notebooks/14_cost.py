@@ -139,9 +139,9 @@ study.published("uc-tpt-table-09", "ImageNet-V2 with CLIP ViT-B/16 on an RTX Pro
 # ### With SigLIP
 #
 # SigLIP's text tower reads in both directions and is read at its 64th position, so no token can be
-# dropped and no prefix shared. A class costs it some twenty times what it costs CLIP. The other
-# savings apply as they are. These come from `uctpt bench --model siglip`, whose baseline runs
-# transformers' own network.
+# dropped and no prefix shared. A class costs it 64 tokens, where it costs CLIP only the few from its
+# name on. The other savings apply as they are. These come from `uctpt bench --model siglip`, whose
+# baseline runs transformers' own network.
 
 # %% tags=["hide-input"]
 cases = pd.read_json(study.measured_folder / "cpu" / "siglip-cost.json").assign(series="siglip")
