@@ -219,6 +219,9 @@ for results, before, after in summaries:
     )
 
 # %% [markdown]
+# That nearest row is the method `uc-tpt-detached`. It drops the regulariser, which the paper keeps,
+# so it shows what softening takes here, and not what the authors ran.
+#
 # ## Limits
 #
 # CoTS's table names no checkpoint and no handling of the prompt; its accuracies fit this model. The

@@ -57,7 +57,7 @@ def main(rehearse: bool) -> int:
     if rehearse:
         folder = ROOT / "_build" / "gpu"
         work = Workload(
-            write_random_clip(folder / "tiny", {}, {}), 10, 2, "cpu", "float16", {"views": 4}
+            write_random_clip(folder / "tiny", {}, {}), 10, 2, "cpu", "float32", {"views": 4}
         )
     elif torch.cuda.is_available():
         folder, work = (

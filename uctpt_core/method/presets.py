@@ -18,6 +18,7 @@ METHODS: dict[str, dict[str, Any]] = {
     "a-tpt": {**_TPT, "regularisers": "angular"},
     "uc-tpt": {},
     "uc-tpt-literal": {"scale_noisy_logits": False, "pair_reduction": "sum"},
+    "uc-tpt-detached": {"detach_target": True, "reg_weight": 0},
     "a-tpt-released": {**_TPT, "regularisers": "angular-released"},
     "zero": {**_NO_OBJECTIVE, "select": 0.3, "prediction": "vote"},
     "tpt-sals": {**_TPT, "prediction": "rescaled"},

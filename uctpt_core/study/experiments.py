@@ -57,7 +57,7 @@ def _sweep(symbol: str, option: str, values: Iterable[Any], default: Any) -> dic
 
 
 _LATER = _methods(("soc", "cots", "e-cots", "uc-tpt-cots"))
-_ALL = _methods(name for name in METHODS if name not in _LATER)
+_ALL = _methods(name for name in METHODS if name not in (*_LATER, "uc-tpt-detached"))
 # Table 1, SoC, and the rivals that cost no further pass of a tower.
 _TABLE_1_AND_LATER = _methods((*PAPER_METHODS, "zero", "tpt-sals")) | _LATER
 _SIX = ("dtd", "pets", "caltech101", "ucf101", "flowers102", "aircraft")
