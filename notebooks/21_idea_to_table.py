@@ -47,7 +47,7 @@ folder = Path(scratch.name)
 # %% [markdown]
 # ## Some labelled images
 #
-# So that the page needs no download, we cut patches from three of scikit-image's photographs, into
+# So that the page needs no download, we cut small patches from three of scikit-image's photographs, into
 # the folders `val` and `test`. A name such as `"eurosat"`, a torch `Dataset` or a Hugging Face dataset
 # would do as well.
 
@@ -58,8 +58,8 @@ for split in ("val", "test"):
     for name, photo in photos.items():
         (folder / "patches" / split / name).mkdir(parents=True)
         for index in range(6):
-            top, left = random.integers(np.array(photo.shape[:2]) - 160)
-            patch = Image.fromarray(photo[top : top + 160, left : left + 160])
+            top, left = random.integers(np.array(photo.shape[:2]) - 48)
+            patch = Image.fromarray(photo[top : top + 48, left : left + 48])
             patch.save(folder / "patches" / split / name / f"{index}.png")
 
 # %% [markdown]
