@@ -16,7 +16,14 @@ PAGES = [
 ]
 
 
-TWO_FRAMES = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
+# The theme's sidebars slide after a change of width, and the text narrows until they stop.
+SETTLE = """async () => {
+    const frame = () => new Promise(requestAnimationFrame);
+    await document.fonts.ready;
+    do { await frame(); } while (document.getAnimations().some(a => a.playState == 'running'));
+    await frame();
+    await frame();
+}"""
 CUT_WITHOUT_HELP = """[...document.querySelectorAll('article table')].filter(table => {
     const box = table.parentElement, name = table.querySelector('tbody tr > :first-child');
     if (table.scrollWidth <= box.clientWidth + 1) return false;
@@ -71,17 +78,18 @@ def test_page(page, name):
             target = Path(unquote(urlparse(address).path))
             assert target.is_file(), link
             assert not fragment or f'id="{unquote(fragment)}"' in target.read_text(), link
+    page.evaluate(SETTLE)
     assert page.evaluate("document.documentElement.scrollWidth") <= 390, "it scrolls sideways"
     assert page.locator("article .stderr").count() == 0
     page.evaluate("document.querySelectorAll('details.folded').forEach(d => d.open = true)")
     for width in (1280, 390, 360):
         page.set_viewport_size({"width": width, "height": 800})
-        page.evaluate(TWO_FRAMES)
+        page.evaluate(SETTLE)
         assert page.evaluate(CUT_WITHOUT_HELP) == [], width
     assert page.evaluate(CLIPPED_EQUATIONS) == []
     page.set_viewport_size({"width": 700, "height": 800})
     page.emulate_media(media="print")
-    page.evaluate(TWO_FRAMES)
+    page.evaluate(SETTLE)
     assert page.evaluate(RIGHT_EDGE_OF_TABLES) <= 700, "printing would drop columns"
 
 

@@ -24,9 +24,11 @@ function enlarge(image) {
 document.addEventListener("DOMContentLoaded", () => {
   // Search ignores numbers in a page's text, so "Table 1" must favour the heading of that name.
   if (window.Scorer) Scorer.score = ([, , anchor, , score]) => (anchor ? score + 3 : score);
-  const sizes = new ResizeObserver((changes) => changes.forEach(({ target }) => measure(target)));
   for (const box of document.querySelectorAll("article .scrolls, article .pst-scrollable-table-container")) {
+    // The box changes with the window, and the table alone when a font or an equation arrives.
+    const sizes = new ResizeObserver(() => measure(box));
     sizes.observe(box);
+    sizes.observe(box.firstElementChild);
   }
   for (const image of document.querySelectorAll("article img")) {
     image.addEventListener("click", (event) => {
