@@ -5,8 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.functional import normalize
 
 import uctpt_core as uctpt
 from tiny import CLASSES, draws, picture
@@ -25,34 +23,6 @@ from uctpt_core.models.prompts import manual_features
 @pytest.fixture(scope="module")
 def baseline(tiny_name):
     return Baseline(*create_clip(tiny_name), CLASSES)
-
-
-def plain_gate(baseline, image, noise, probe):
-    """Eq. 9 to 17 with none of the library's equations. ``noise`` is [K, N, d]."""
-
-    def predict(prompt):
-        return (baseline.scale * image @ baseline.text(prompt).T).softmax(-1)
-
-    with sdpa_kernel(SDPBackend.MATH):
-        p, moved = torch.autograd.functional.jvp(predict, baseline.prompt, probe)
-    text = baseline.text(baseline.prompt)
-    distance = 1 - image @ text.T
-    noisy = (baseline.scale * normalize(image + 0.01 * noise, dim=-1) @ text.T).softmax(-1)
-    ordered = p.sort(descending=True).values
-    cut = ordered.gather(1, (ordered.cumsum(1) < 0.999).sum(1, keepdim=True))
-    u = distance.amin(1) + noisy.var(0, correction=0).sum(1)
-    u += (distance * moved**2 * (p >= cut)).sum(1)
-    return 1 / (1 + torch.exp(10 * ((u - u.min()) / (u.max() - u.min() + 1e-8) - 0.01)))
-
-
-def plain_loss(scale, image, text, gate):
-    """Eq. 21 at the manual prompt, with Eq. 20 averaged over every pair of views."""
-    p = (scale * image @ text.T).softmax(-1)
-    residual = -(p * (p + 0.1).log()).sum(1) - np.log(len(text)) * (1 - p.amax(1))
-    chosen = text[p.argmax(1)]
-    first, second = torch.triu_indices(len(p), len(p), offset=1)
-    cosines = (chosen @ chosen.T)[first, second]
-    return (gate * residual**2).mean() + 80 * ((1 - cosines.detach()) * cosines).mean()
 
 
 def predict(model, views, method="uc-tpt", **options):
@@ -74,8 +44,8 @@ def test_gate_loss_and_gradient_equal_the_plain_baseline(tiny, baseline):
     image = picture(3)
     features = baseline.image(make_views(image, view_settings(tiny)))
     prompt = baseline.words[0, 1:5].clone().requires_grad_()
-    gate = plain_gate(baseline, features, *draws(image, 64))
-    loss = plain_loss(tiny.scale, features, baseline.text(prompt), gate)
+    gate = baseline.gate(features, prompt.detach(), *draws(image, 64))
+    loss = baseline.uc_tpt_loss(features, baseline.text(prompt), gate)
     step = uctpt.Classifier(tiny, CLASSES)(image).steps[0]
     assert step.losses["topology"] != 0
     torch.testing.assert_close(step.weights.gate, gate, atol=1e-4, rtol=0)

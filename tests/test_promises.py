@@ -6,6 +6,7 @@ import inspect
 import json
 import shutil
 from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -113,4 +114,4 @@ def test_a_format_1_run_can_be_continued(tmp_path):
 @pytest.mark.parametrize("line", (HERE / "released-imports.txt").read_text().splitlines()[1:])
 def test_everything_in_the_last_release_still_imports(line):
     module, *names = line.split()
-    assert [name for name in names if not hasattr(import_module(module), name)] == []
+    assert attrgetter(*names)(import_module(module)) is not None

@@ -1,13 +1,16 @@
 """The usual recipe, written plainly: padded sentences, all classes at once, nothing reused.
 
 It runs the library's own network. UC-TPT is ``uc_tpt.py``, and the rivals are written out here.
+So are UC-TPT's gate and loss, with none of the library's equations, as a check on those.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import normalize
 
 from uctpt_core.uc_tpt import uc_tpt
@@ -99,6 +102,33 @@ class Baseline:
             nearest = (gram - 3 * torch.eye(len(gram), device=gram.device)).amax(1)
             return loss - 80 * nearest.clamp(-0.99999, 0.99999).arccos().mean()
         return loss
+
+    @torch.no_grad()
+    def gate(self, image: Tensor, prompt: Tensor, noise: Tensor, probe: Tensor) -> Tensor:
+        """Eq. 9 to 17: α [N], from standard normal ``noise`` [K, N, d] and a ``probe`` [m, w]."""
+
+        def predict(prompt: Tensor) -> Tensor:
+            return (self.scale * image @ self.text(prompt).T).softmax(-1)
+
+        with sdpa_kernel(SDPBackend.MATH):
+            p, moved = torch.autograd.functional.jvp(predict, prompt, probe)
+        text = self.text(prompt)
+        distance = 1 - image @ text.T
+        noisy = (self.scale * normalize(image + 0.01 * noise, dim=-1) @ text.T).softmax(-1)
+        ordered = p.sort(descending=True).values
+        cut = ordered.gather(1, (ordered.cumsum(1) < 0.999).sum(1, keepdim=True))
+        u = distance.amin(1) + noisy.var(0, correction=0).sum(1)
+        u += (distance * moved**2 * (p >= cut)).sum(1)
+        return 1 / (1 + torch.exp(10 * ((u - u.min()) / (u.max() - u.min() + 1e-8) - 0.01)))
+
+    def uc_tpt_loss(self, image: Tensor, text: Tensor, gate: Tensor) -> Tensor:
+        """Eq. 21 at the manual prompt, with Eq. 20 averaged over every pair of views."""
+        p = (self.scale * image @ text.T).softmax(-1)
+        residual = -(p * (p + 0.1).log()).sum(1) - math.log(len(text)) * (1 - p.amax(1))
+        chosen = text[p.argmax(1)]
+        first, second = torch.triu_indices(len(p), len(p), offset=1)
+        cosines = (chosen @ chosen.T)[first, second]
+        return (gate * residual**2).mean() + 80 * ((1 - cosines.detach()) * cosines).mean()
 
     def _uc_tpt(
         self, image: Tensor, noise: Tensor | None, probe: Tensor | None

@@ -6,13 +6,18 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from uctpt_core.data.textfiles import DELIMITERS, Row, find_column, read_json, read_text, rows_of
+from uctpt_core.data.textfiles import (
+    DELIMITERS,
+    ID_HEADERS,
+    NAME_HEADERS,
+    Row,
+    find_column,
+    read_json,
+    read_text,
+    rows_of,
+)
 from uctpt_core.errors import InputError
 
-# Best first, where a file has several.
-NAME_HEADERS: tuple[str, ...] = ("classname", "labelname", "label", "class", "category", "name")
-NAME_HEADERS += ("classnames", "classes", "labels", "categories", "names")
-ID_HEADERS = ("id", "index", "idx", "classid", "labelid", "label", "class", "category", "target")
 # "0 cat", "1. cat", "- cat", "n01440764 tench" and "'cat'"; but not a year, as in "2012 Acura".
 MARKER = r"(\d{1,3}[.:)]?|[-*•]|n\d{8})\s|'.+'$"
 ADVICE = "Write one name to a line, under a line that says 'class'."

@@ -20,6 +20,9 @@ DELIMITERS = ",;\t|"
 # Best first, where a file has several.
 PATH_HEADERS = ("path", "filepath", "imagepath", "filename", "file", "imagefile", "image", "img")
 LABEL_HEADERS = ("classname", "labelname", "label", "class", "category", "target")
+NAME_HEADERS: tuple[str, ...] = ("classname", "labelname", "label", "class", "category", "name")
+NAME_HEADERS += ("classnames", "classes", "labels", "categories", "names")
+ID_HEADERS = ("id", "index", "idx", "classid", "labelid", "label", "class", "category", "target")
 Row = tuple[int, list[str]]  # line number and cells
 
 

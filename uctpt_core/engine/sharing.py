@@ -10,13 +10,13 @@ T = TypeVar("T")
 NOT_IN_THE_OBJECTIVE = {"regularisers", "steps", "lr", "weight_decay", "prediction"}
 
 
-def remember(shared: dict[Any, Any], key: Any, compute: Callable[[], T]) -> T:
-    """``compute()``, once for each key; or every time, if the key is None."""
+def remember(memo: dict[Any, Any], key: Any, compute: Callable[[], T]) -> T:
+    """``compute()``, once for each key of ``memo``; or every time, if the key is None."""
     if key is None:
         return compute()
-    if key not in shared:
-        shared[key] = compute()
-    return shared[key]
+    if key not in memo:
+        memo[key] = compute()
+    return memo[key]
 
 
 def objective_key(settings: Settings, seed: int) -> Hashable | None:

@@ -16,8 +16,14 @@ from uctpt_core.method.options import (
     UncertaintyOptions,
     ViewOptions,
 )
+from uctpt_core.method.options import Count as Count
+from uctpt_core.method.options import Function as Function
 from uctpt_core.method.options import GateName as GateName
+from uctpt_core.method.options import Many as Many
+from uctpt_core.method.options import Maybe as Maybe
 from uctpt_core.method.options import RegulariserName as RegulariserName
+from uctpt_core.method.options import Share as Share
+from uctpt_core.method.options import Size as Size
 from uctpt_core.method.options import Uncertainty as Uncertainty
 
 

@@ -13,11 +13,11 @@ from torch.nn.functional import normalize
 
 from uctpt_core.models.hardware import Hardware
 from uctpt_core.models.packing import Rows
-from uctpt_core.models.text import TextTower
+from uctpt_core.models.text import TextEncoder
 
 
 @dataclass(eq=False, repr=False)
-class GeneralText(TextTower):
+class GeneralText(TextEncoder):
     """Runs ``forward`` on one sentence to a row, padded as the network's tokeniser pads it."""
 
     forward: Callable[[Tensor], Tensor]  # token ids [c, T] to features [c, d]

@@ -12,7 +12,7 @@ from torch.nn.functional import normalize
 from uctpt_core.models.hardware import Hardware
 from uctpt_core.models.image import ImageTower
 from uctpt_core.models.layers import cast_matrices, fold_constants
-from uctpt_core.models.text import TextTower
+from uctpt_core.models.text import TextEncoder
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,7 +23,7 @@ class Model:
     label: str  # how tables name it
     fingerprint: str  # of the weights and the architecture
     image: ImageTower
-    text: TextTower
+    text: TextEncoder
     scale: float  # s, from cosines to logits
     channels: int  # d
     stages: int  # how many image layers conditioning can read

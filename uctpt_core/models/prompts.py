@@ -8,7 +8,7 @@ from torch import Tensor
 
 from uctpt_core.errors import InputError
 from uctpt_core.models.packing import Rows, Sentence, pack
-from uctpt_core.models.text import TextTower
+from uctpt_core.models.text import TextEncoder
 
 MANUAL = "a photo of a {}."
 NAMED_TEMPLATES = {
@@ -37,7 +37,7 @@ class Template:
     final full stop; or only the first ``tuned`` of those.
     """
 
-    def __init__(self, tower: TextTower, template: str, tuned: int | None = None) -> None:
+    def __init__(self, tower: TextEncoder, template: str, tuned: int | None = None) -> None:
         self.tower = tower
         self.before, self.holder, self.after = split_template(template)
         self.leading, self.trailing = tower.tokenize(self.before), self._after_a_name(self.after)
@@ -70,7 +70,7 @@ class Sentences:
 
     def __init__(
         self,
-        tower: TextTower,
+        tower: TextEncoder,
         names: Sequence[str],
         template: str | Sequence[str],
         tuned: int | None = None,
@@ -106,14 +106,14 @@ class Sentences:
 
 
 @torch.no_grad()
-def manual_features(tower: TextTower, names: Sequence[str]) -> Tensor:
+def manual_features(tower: TextEncoder, names: Sequence[str]) -> Tensor:
     """Unit features [C, d] of "a photo of a {name}."."""
     sentences = Sentences(tower, names, MANUAL)
     return torch.cat([tower.encode(rows, sentences.prompt) for rows in sentences.chunks()])
 
 
 @torch.no_grad()
-def summed_features(tower: TextTower, descriptions: Sequence[Sequence[str]]) -> Tensor:
+def summed_features(tower: TextEncoder, descriptions: Sequence[Sequence[str]]) -> Tensor:
     """For each class, the sum of the unit features of its sentences as they stand: [C, d]."""
     sentences = []
     for text in (text for texts in descriptions for text in texts):
@@ -126,12 +126,14 @@ def summed_features(tower: TextTower, descriptions: Sequence[Sequence[str]]) -> 
     return torch.stack([own.sum(0) for own in by_class])
 
 
-def _chunks(tower: TextTower, sentences: list[Sentence], shared: int, group: int = 1) -> list[Rows]:
+def _chunks(
+    tower: TextEncoder, sentences: list[Sentence], shared: int, group: int = 1
+) -> list[Rows]:
     size, device = tower.hardware.token_chunk, tower.hardware.device
     return list(pack(sentences, shared, size, device, tower.row_tokens, group))
 
 
-def _count_words(tower: TextTower, text: str, subject: str) -> int:
+def _count_words(tower: TextEncoder, text: str, subject: str) -> int:
     """How many tokens the words of ``text`` make. A tokeniser would cut off too many in silence."""
     words = len(tower.tokenize(text))
     total = tower.start_tokens + words + 1

@@ -16,7 +16,7 @@ from uctpt_core.models.layers import Select, every_token, post_norm_layer, pre_n
 from uctpt_core.models.packing import ROW_TOKENS, Rows
 
 
-class TextTower(ABC):
+class TextEncoder(ABC):
     """A frozen text encoder with prompt vectors in place of some tokens."""
 
     causal: bool  # whether sentences that start alike can share the work on that start
@@ -55,7 +55,7 @@ class TextTower(ABC):
         """
 
 
-class PackedText(TextTower):
+class TextTower(TextEncoder):
     """A tower run from its weights, on rows that hold several sentences and no padding."""
 
     row_tokens = ROW_TOKENS
@@ -105,7 +105,7 @@ class PackedText(TextTower):
             return normalize(self.leave(x, rows).float(), dim=-1)
 
 
-class ClipText(PackedText):
+class ClipText(TextTower):
     """open_clip's causal, pre-norm transformer, read at the end token."""
 
     causal = True
@@ -133,7 +133,7 @@ class ClipText(PackedText):
         return x @ projection if isinstance(projection, Tensor) else projection(x)
 
 
-class BertText(PackedText):
+class BertText(TextTower):
     """transformers' post-norm BERT, read at the first token or averaged, then a ``head``."""
 
     causal = False

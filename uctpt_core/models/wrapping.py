@@ -20,7 +20,7 @@ from uctpt_core.models.hardware import Hardware
 from uctpt_core.models.image import ClipViT, Staged, resnet_stages
 from uctpt_core.models.model import Model, fingerprint, prepare
 from uctpt_core.models.prompts import manual_features
-from uctpt_core.models.text import BertText, ClipText, TextTower
+from uctpt_core.models.text import BertText, ClipText, TextEncoder
 
 BERT_POOLERS = ("MeanPooler", "ClsPooler", "ClsLastHiddenStatePooler")
 
@@ -48,7 +48,7 @@ def wrap_clip(name: str, network: Any, tokenizer: Any, hardware: Hardware) -> Mo
 
 
 def assemble(
-    name: str, network: Any, image: ClipViT | Staged, text: TextTower, **preprocessing: Any
+    name: str, network: Any, image: ClipViT | Staged, text: TextEncoder, **preprocessing: Any
 ) -> Model:
     """Freeze a float32 ``network``, move it to the device, and join its towers as a model."""
     identity, scale = fingerprint(network), float(network.logit_scale.detach().exp())
@@ -99,7 +99,7 @@ def _image_tower(name: str, visual: Any) -> ClipViT | Staged:
     raise unsupported(name, f"the image tower {_kind(trunk)}")
 
 
-def _text_tower(name: str, network: Any, tokenizer: Any, hardware: Hardware) -> TextTower:
+def _text_tower(name: str, network: Any, tokenizer: Any, hardware: Hardware) -> TextEncoder:
     text = getattr(network, "text", network)
     if isinstance(text, HFTextEncoder) and hasattr(text.transformer.encoder, "layer"):
         if _is_plain_bert(text, tokenizer):
@@ -138,7 +138,7 @@ def _is_plain_bert(text: Any, tokenizer: Any) -> bool:
     return is_bert and isinstance(tokenizer, HFTokenizer) and not tokenizer.strip_sep_token
 
 
-def _bert_tower(text: Any, tokenizer: Any, hardware: Hardware) -> TextTower:
+def _bert_tower(text: Any, tokenizer: Any, hardware: Hardware) -> TextEncoder:
     bert, pooler = text.transformer, _kind(text.pooler)
     dense = bert.pooler if pooler == "ClsPooler" else None
 

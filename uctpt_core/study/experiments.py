@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import Any
 
 from uctpt_core.data.catalogue import BIOMEDICAL, DOMAINNET, NATURAL_SHIFTS, PACS, REMOTE_SENSING
-from uctpt_core.method.presets import METHODS, PAPER_METHODS
+from uctpt_core.method.presets import PAPER_METHODS
 
 PROFILES = ("cpu", "colab", "paper")
 Variant = dict[str, Any]  # {"method": name, **options}
@@ -57,7 +57,9 @@ def _sweep(symbol: str, option: str, values: Iterable[Any], default: Any) -> dic
 
 
 _LATER = _methods(("soc", "cots", "e-cots", "uc-tpt-cots"))
-_ALL = _methods(name for name in METHODS if name not in (*_LATER, "uc-tpt-detached"))
+_VARIANTS = ("uc-tpt-literal", "a-tpt-released")
+_CONTROLS = ("zero", "tpt-sals", "regulariser-only")
+_ALL = _methods((*PAPER_METHODS, *_VARIANTS, *_CONTROLS))
 # Table 1, SoC, and the rivals that cost no further pass of a tower.
 _TABLE_1_AND_LATER = _methods((*PAPER_METHODS, "zero", "tpt-sals")) | _LATER
 _SIX = ("dtd", "pets", "caltech101", "ucf101", "flowers102", "aircraft")
