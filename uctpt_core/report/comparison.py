@@ -105,7 +105,7 @@ def compare(
         if metric not in ALL_METRICS:
             raise unknown("metric", metric, ALL_METRICS)
     rows, columns = [], _column_names(runs)
-    for run, column, paths in zip(runs, columns, _shared_images(runs, columns), strict=True):
+    for run, column, paths in zip(runs, columns, shared_images(runs, columns), strict=True):
         for method, scores in each_scores(run, bins):
             if len(scores := scores.on(paths)):
                 row = {"dataset": column, "run": run, "key": method, "seed": run.manifest["seed"]}
@@ -122,15 +122,22 @@ def compare(
     return Comparison(frame.drop(columns=["run", "key", "images"]), metrics, caption)
 
 
-def _shared_images(runs: list[Run], columns: list[str]) -> list[set[str]]:
-    """For each run, the images that every method has in its column's runs on the same subset."""
+def shared_images(
+    runs: Sequence[Run], datasets: Sequence[str], methods: set[str] | None = None
+) -> list[set[str]]:
+    """For each run, the images that every method has, in all runs on its dataset and subset.
+
+    Without ``methods``, a run is asked for those that it has rows of.
+    """
     subsets = [
-        (column, run.manifest["subset_seed"]) for run, column in zip(runs, columns, strict=True)
+        (name, run.manifest["subset_seed"]) for run, name in zip(runs, datasets, strict=True)
     ]
     shared: dict[tuple[str, int], set[str]] = {}
     for run, subset in zip(runs, subsets, strict=True):
-        for _, paths in run.records(columns=[]).groupby("method").path:
-            shared[subset] = shared.get(subset, set(paths)) & set(paths)
+        index = run.records(columns=[])
+        for method in methods or set(index.method):
+            paths = set(index.path[index.method == method])
+            shared[subset] = shared.get(subset, paths) & paths
     return [shared.get(subset, set()) for subset in subsets]
 
 

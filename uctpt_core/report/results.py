@@ -12,6 +12,7 @@ from uctpt_core.errors import InputError
 from uctpt_core.evaluation.intervals import Estimate, average, estimate
 from uctpt_core.evaluation.metrics import Scores, ece_floor
 from uctpt_core.evaluation.records import SCHEMA, Run
+from uctpt_core.report.comparison import shared_images
 from uctpt_core.report.tables import HEADINGS, ORACLE, PAIRED, hardware_of, scores_of, with_interval
 
 
@@ -31,17 +32,12 @@ class Results:
     @cached_property
     def paths(self) -> list[set[str]]:
         """For each run, the images that every row has, in every run on the same subset."""
-        wanted = set(self.rows.values()) - {ORACLE}
-        subsets = [(_dataset(run), run.manifest["subset_seed"]) for run in self.runs]
-        common: dict[tuple[str, int], set[str]] = {}
-        for run, subset in zip(self.runs, subsets, strict=True):
-            index = run.records(columns=[])
-            counts = index[index.method.isin(wanted)].path.value_counts()
-            whole = set(counts.index[counts == len(wanted)])
-            common[subset] = common.get(subset, whole) & whole
-            if not common[subset]:
+        names = [_dataset(run) for run in self.runs]
+        shared = shared_images(self.runs, names, set(self.rows.values()) - {ORACLE})
+        for run, paths in zip(self.runs, shared, strict=True):
+            if not paths:
                 raise InputError(f"{run.folder} has no image that every row and run has.")
-        return [common[subset] for subset in subsets]
+        return shared
 
     @property
     def source(self) -> str:
