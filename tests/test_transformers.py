@@ -16,7 +16,6 @@ from uctpt_core.data.views import make_views
 from uctpt_core.engine.point import Sample, shared_start
 from uctpt_core.engine.sensitivity import exact_sensitivity
 from uctpt_core.features import view_settings
-from uctpt_core.models.layers import TanhGelu
 from uctpt_core.models.loading import TRANSFORMERS, create_clip, create_network
 from uctpt_core.models.prompted import PromptedModel
 from uctpt_core.models.prompts import MANUAL
@@ -198,9 +197,3 @@ def test_every_method_runs_on_the_general_path_whatever_the_chunks(siglip_name, 
 def test_names_that_the_tokeniser_cannot_tell_apart_are_reported(tiny_siglip):
     with pytest.warns(UserWarning, match="'C#' and 'C\\+\\+' as the same"):
         uctpt.Classifier(tiny_siglip, ["C#", "C++", "Java"])
-
-
-def test_the_faster_gelu_is_pytorchs():
-    x = torch.cat([torch.linspace(-30, 30, 6001), torch.tensor([-1e20, 1e20])])
-    expected = torch.nn.functional.gelu(x.double(), approximate="tanh").float()
-    torch.testing.assert_close(TanhGelu()(x), expected, atol=1e-6, rtol=1e-6)

@@ -25,6 +25,7 @@ from uctpt_core.evaluation.runner import run
 from uctpt_core.features import encode_image, view_settings
 from uctpt_core.models.hardware import GB, choose_hardware, chunk_sizes
 from uctpt_core.models.loading import create_network, load_model
+from uctpt_core.models.onednn import OneDnnLinear
 from uctpt_core.seeds import stream
 
 BASELINE_WIDTHS = 17  # Floats that autograd keeps for a token in a block, over the width.
@@ -56,7 +57,8 @@ def tuned(work: Workload, case: str, scratch: Path) -> dict[str, Any]:
         encode_image(model, picture(0), views, cache)
     elif hardware.device.type == "cuda":
         panel(picture(work.images))  # Kernels are chosen on first use of each shape.
-    splits, paced = [], Paced(model.image, hardware)
+    onednn = any(isinstance(layer, OneDnnLinear) for layer in model.text.blocks[0].modules())
+    splits, paced = [], Paced(model.image, hardware, onednn)
     panel.model = replace(model, image=paced)
     for image in (picture(0 if cache else index) for index in range(work.images)):
         in_tower, pacing = paced.tower.seconds, paced.product.seconds

@@ -14,6 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
 from uctpt_core.models.hardware import Hardware
+from uctpt_core.models.onednn import onednn_linear
 
 PRODUCTS = 4
 
@@ -53,7 +54,9 @@ def peak_memory(device: torch.device) -> dict[str, float]:
 
 def operations(work: Callable[[], Any]) -> int:
     """Floating-point operations in the matrix products and convolutions of one call."""
-    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+    # The counter knows neither the fused attention kernels nor oneDNN's products.
+    without_onednn = torch.backends.mkldnn.flags(enabled=False, allow_tf32=None)
+    with without_onednn, sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         work()
     return counter.get_total_flops()
 
@@ -77,14 +80,17 @@ class Paced:
     """An image tower whose every call is followed by plain matrix products.
 
     A shared machine's speed drifts from second to second, so the tower can only be
-    compared with a rate measured beside it.
+    compared with a rate measured beside it. ``onednn`` takes it with that library, for a tower
+    that uses it.
     """
 
-    def __init__(self, tower: Callable[..., Any], hardware: Hardware) -> None:
+    def __init__(self, tower: Callable[..., Any], hardware: Hardware, onednn: bool = False) -> None:
         rows = 1576 if hardware.device.type == "cpu" else 12608  # 8 or 64 views of a ViT-B/16
         a = torch.randn(rows, 3072).to(hardware.device, hardware.dtype)
         b = torch.randn(3072, 768).to(a)
         self.tower, self.product = Timed(tower), Timed(partial(torch.mm, a, b, out=a @ b))
+        if onednn:
+            self.product = Timed(partial(onednn_linear, a, b.T.contiguous()))
         self.operations, self.products, self.views = 2 * rows * 3072 * 768, 0, 0
 
     def __call__(self, views: torch.Tensor) -> Any:

@@ -4,7 +4,8 @@ A *tangent* is how a tensor moves as the prompt moves in one direction. PyTorch 
 the tensor, as a *dual*. Its own rules are right, but take many more operations than these.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from torch.nn.functional import layer_norm, linear, scaled_dot_product_attention
 from torch.overrides import TorchFunctionMode
 
 from uctpt_core.method.uncertainty import softmax_tangent
+from uctpt_core.models.onednn import onednn_linear
 
 
 class Tape(TorchFunctionMode):
@@ -33,19 +35,26 @@ class Tape(TorchFunctionMode):
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         rules: dict[Any, Any] = {
-            linear: self._linear,
+            linear: partial(self._linear, linear),
+            onednn_linear: partial(self._linear, onednn_linear),
             layer_norm: _layer_norm,
             scaled_dot_product_attention: _attention,
         }
         return rules.get(function, function)(*args, **kwargs or {})
 
-    def _linear(self, dual: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    def _linear(
+        self,
+        product: Callable[..., Tensor],
+        dual: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+    ) -> Tensor:
         x, tangent = unpack_dual(dual)
         output = next(self.replay, None)
         if output is None:
-            output = linear(dual if tangent is None else x, weight, bias)
+            output = product(dual if tangent is None else x, weight, bias)
         if tangent is not None:
-            return make_dual(output, linear(tangent, weight))
+            return make_dual(output, product(tangent, weight))
         if torch.is_grad_enabled():
             self.outputs.append(output.detach())
         return output

@@ -1,6 +1,5 @@
 """Transformer layers run from a frozen module's weights, and exact rewrites of those weights."""
 
-import math
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
@@ -9,7 +8,7 @@ import torch
 from open_clip.transformer import QuickGELU
 from torch import Tensor, nn
 from torch.autograd import forward_ad
-from torch.nn.functional import gelu, linear, scaled_dot_product_attention, silu
+from torch.nn.functional import linear, scaled_dot_product_attention, silu
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 Select = Callable[[Tensor], Tensor]
@@ -83,18 +82,3 @@ def cast_matrices(network: nn.Module, dtype: torch.dtype) -> None:
 
 def _has_tangent(x: Tensor) -> bool:
     return forward_ad.unpack_dual(x).tangent is not None
-
-
-class TanhGelu(nn.Module):
-    """GELU's tanh form, x (1 + tanh u) / 2, written as x sigmoid(2 u).
-
-    On a CPU, PyTorch's own kernel for it takes twice as long, and a tenth of SigLIP's image tower.
-    """
-
-    def forward(self, x: Tensor) -> Tensor:
-        # The steps below work in place, and would each round in half precision.
-        if x.requires_grad or x.dtype != torch.float32:
-            return gelu(x, approximate="tanh")
-        slope = 2 * math.sqrt(2 / math.pi)
-        twice_u = torch.addcmul(x.new_tensor(slope), x, x, value=0.044715 * slope).mul_(x)
-        return twice_u.sigmoid_().mul_(x)
