@@ -1,5 +1,6 @@
 """SigLIP with its real weights, against transformers' own processor and forward pass."""
 
+import io
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ from PIL import Image
 from skimage import data
 
 import uctpt_core as uctpt
+from uctpt_core.data.dataset import balanced_order
 from uctpt_core.data.views import make_views
 from uctpt_core.features import view_settings
 from uctpt_core.models.loading import create_network
@@ -90,3 +92,17 @@ def test_the_low_accuracy_on_cifar_10_is_not_ours(theirs, shared):
     logits = theirs[0](**inputs).logits_per_image
     assert logits.argmax(1).tolist() == stored.logits[::50].argmax(1).tolist()
     assert 0 < stored.correct[::50].sum() < 20
+
+
+def test_cifar_10s_compression_costs_as_much_on_other_images(siglip, shared):
+    """Caltech101 at 32 pixels, as it is and through the JPEG tables of our CIFAR-10 copies."""
+    cifar, caltech = (uctpt.load_dataset(n, shared / "data") for n in ("cifar10", "caltech101"))
+    tables = Image.open(cifar.folder / cifar.items[0].path).quantization
+    classify, lost = uctpt.Classifier(siglip, caltech.classes, "zero-shot"), 0
+    for item in balanced_order(caltech.items, 0)[:30]:
+        picture = Image.open(caltech.folder / item.path).convert("RGB")
+        small = picture.resize((32, 32), Image.Resampling.LANCZOS)
+        small.save(jpeg := io.BytesIO(), "JPEG", qtables=tables, subsampling="4:2:0")
+        clean, compressed = (classify(one).logits.argmax() for one in (small, Image.open(jpeg)))
+        lost += int(clean == item.label) - int(compressed == item.label)
+    assert lost / 30 >= 0.2
