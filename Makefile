@@ -24,8 +24,8 @@ rehearse: $(INSTALLED)  ## Run the GPU profiles at tiny scale, with random weigh
 	$(BIN)/python -m tools.gpu --rehearse
 
 # The order in which they matter. Whatever is already stored is passed over.
-SIGLIP := zero-shot eurosat confident-errors readings components loss-shape loss-shape-alone \
-	uncertainty-terms uncertainty-terms-alone main biomedical domain-shift
+SIGLIP := zero-shot eurosat confident-errors full-jacobian readings components loss-shape \
+	loss-shape-alone uncertainty-terms uncertainty-terms-alone main biomedical domain-shift
 
 record: $(INSTALLED)  ## Go on recording SigLIP's results on the CPU; DATA is the data root.
 	$(BIN)/uctpt record $(SIGLIP) --device cpu --data-root $(DATA)

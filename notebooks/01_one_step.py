@@ -2,7 +2,7 @@
 # # UC-TPT in plain PyTorch
 #
 # What happens between the photograph going in and the probabilities coming out? This page writes one
-# step of UC-TPT ([Anonymous, n](../book/references.bib "uctpt")) by hand, equation by equation, on transformers' SigLIP
+# step of UC-TPT ([Anonymous, under review](../book/references.bib "uctpt")) by hand, equation by equation, on transformers' SigLIP
 # ([Zhai et al., 2023](../book/references.bib "zhai2023")). It ends by checking itself against [`uc_tpt`](../uctpt_core/uc_tpt.py "uctpt_core.uc_tpt.uc_tpt"), the
 # library's one-page version.
 #

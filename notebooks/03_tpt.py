@@ -49,8 +49,9 @@ import torch
 
 from uctpt_core.method.objectives import marginal_entropy
 from uctpt_core.report.tables import mean_text
-from uctpt_core.study.book import INTERVALS, Study
+from uctpt_core.study.book import INTERVALS, Study, fold_of
 from uctpt_core.study.display import say, show
+from uctpt_core.study.findings import effect, sample
 
 study = Study(profile)
 
@@ -84,25 +85,28 @@ for results in found:
         gain = 100 * (frame.confidence - frame.confidence_before)
         gains[method] = gain.groupby(before).apply(mean_text, digits=1)
     caption = "Points of confidence gained, by whether zero-shot was right."
-    show(pd.DataFrame(gains).T, f"{caption} {results.source} {INTERVALS}")
+    show(
+        pd.DataFrame(gains).T,
+        f"{caption} {results.source} {INTERVALS}",
+        fold=fold_of(results, found),
+    )
 
 # %% [markdown]
 # ## Finding
 
 # %% tags=["hide-input"]
 for results in found:
-    confidence, accuracy, gap = (
-        results.text("tpt", m, "zero-shot") for m in ("confidence", "accuracy", "gap")
+    confidence, accuracy = (
+        effect(results, "tpt", metric, "zero-shot") for metric in ("confidence", "accuracy")
     )
-    say(
-        f"With {results.model}, TPT changes confidence by {confidence} points and accuracy by "
-        f"{accuracy}. So the gap between them changes by {gap}. {INTERVALS}"
-    )
+    say(f"With {sample(results)}, TPT {confidence} and {accuracy}.")
 
 # %% [markdown]
-# Confidence that rises faster than accuracy is what the next methods try to hold back.
+# TPT's loss rewards confidence in whichever answer leads, right or wrong. Where confidence then rises
+# faster than accuracy, calibration suffers. That is what the next methods try to hold back.
 #
 # ## Limits
 #
-# The small model is overconfident before any tuning, which CLIP mostly is not. Anything that lowers
-# its confidence will therefore lower its ECE. Keep that in mind for every table measured on it.
+# The small model is overconfident before any tuning, and so is SigLIP on EuroSAT. Anything that lowers
+# their confidence will therefore lower their ECE. CLIP starts nearer to calibration on most of the
+# paper's sets, and there less confidence need not be better.

@@ -74,6 +74,7 @@ from uctpt_core.report.tables import mean_text
 from uctpt_core.study import plots
 from uctpt_core.study.book import INTERVALS, Study
 from uctpt_core.study.display import draw, say, show
+from uctpt_core.study.findings import sample
 
 study = Study(profile)
 
@@ -135,7 +136,7 @@ draw(figure, f"The estimator's error. {source}", "Two falling lines that lie clo
 # %%
 def rank_correlation(ours, theirs):
     pairs = zip(map(pd.Series, ours), map(pd.Series, theirs), strict=True)
-    return mean_text([a.rank().corr(b.rank()) for a, b in pairs])
+    return mean_text([a.rank().corr(b.rank()) for a, b in pairs], most=1)
 
 
 for results in study.results("jacobian"):
@@ -145,7 +146,7 @@ for results in study.results("jacobian"):
         rows[row] = {
             "Rank correlation: term": rank_correlation(ours.jacobian, exact.jacobian),
             "Rank correlation: gate": rank_correlation(ours.gate, exact.gate),
-            "Same signs %": mean_text(results.same_signs(row, "exact")),
+            "Same signs %": mean_text(results.same_signs(row, "exact"), most=100),
         }
     show(pd.DataFrame(rows).T, f"Agreement with the exact Jacobian. {results.source} {INTERVALS}")
 
@@ -170,11 +171,15 @@ show(table, " ".join([caption, *(results.source for results in found), INTERVALS
 # ## Finding
 
 # %% tags=["hide-input"]
-mean = pd.concat(shares).mean()
+for results in found:
+    mean = pd.concat([shares[results.model, name] for name in results.each()]).mean()
+    say(
+        f"With {sample(results)}, **the `{mean.idxmax()}` term decides**. It supplies "
+        f"{mean.max():.0f}% of the spread over the views, and `{mean.idxmin()}` only {mean.min():.1f}%."
+    )
 say(
-    f"One probe is off by {errors[0]:.0%} of the true value, in root mean square. Over these images, "
-    f"`{mean.idxmax()}` supplies {mean.max():.0f}% of the spread and `{mean.idxmin()}` supplies "
-    f"{mean.min():.1f}%. The unweighted sum is not an equal vote."
+    "So the unweighted sum is not an equal vote. And the Jacobian term is noisy: with "
+    f"{model.label}, one probe is off by {errors[0]:.0%} of the true value, in root mean square."
 )
 
 # %% [markdown]

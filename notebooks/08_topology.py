@@ -50,8 +50,9 @@ import torch
 from uctpt_core.method.regularisers import topology
 from uctpt_core.report.tables import mean_text
 from uctpt_core.study import plots
-from uctpt_core.study.book import INTERVALS, Study
+from uctpt_core.study.book import INTERVALS, Study, fold_of
 from uctpt_core.study.display import draw, say, show
+from uctpt_core.study.findings import sample
 
 study = Study(profile)
 
@@ -71,7 +72,8 @@ text = torch.tensor([[1.0, 0.0], [0.5, 0.75**0.5]])
 #
 # ### Figure 5
 #
-# What does the step do to the cosines between classes?
+# What does the step do to the cosines between classes? On Pets, the paper finds that it spreads them
+# while hardly moving their mean. Its Appendix J adds that they stay nearer their start than O-TPT's.
 
 # %% tags=["hide-input"]
 study.claims("Figure 5", record=False)
@@ -86,7 +88,9 @@ columns = ["similarity_mean", "similarity_std", "drift"]
 geometry = [pd.DataFrame({m: one.frame(m)[columns].mean() for m in methods}).T for one in pets]
 for one in pets:
     table = pd.DataFrame({m: one.frame(m)[columns].apply(mean_text, digits=3) for m in methods}).T
-    show(table, f"The cosines between classes after the step. {one.source} {INTERVALS}")
+    table.columns = ["Mean", "Spread", "Drift"]
+    caption = f"The cosines between classes after the step. {one.source} {INTERVALS}"
+    show(table, caption, fold=fold_of(one, pets))
 
 # %% tags=["hide-input"]
 figure, axes = plots.panels(1, len(pets), height=3, squeeze=False)
@@ -110,8 +114,8 @@ draw(
 # %% [markdown]
 # ### Figure 4b
 #
-# How much does the gradient's norm vary from image to image? The paper shows it on DTD, and we on
-# Pets. The two losses have different scales, so the table also gives the spread relative to the mean.
+# How much does the gradient's norm vary from image to image? The paper shows it on DTD for its
+# regulariser, and we on Pets for the whole loss. The two losses have different scales, so the table also gives the spread relative to the mean.
 
 # %% tags=["hide-input"]
 study.claims("Figure 4b", record=False)
@@ -121,7 +125,8 @@ norms = [pd.DataFrame({m: one.frame(m).gradient_norm for m in methods[1:]}) for 
 for one, table in zip(pets, norms, strict=True):
     spread = {"mean": table.apply(mean_text), "std": table.std()}
     spread["std / mean"] = table.std() / table.mean()
-    show(pd.DataFrame(spread), f"The gradient's norm, over images. {one.source} {INTERVALS}")
+    caption = f"The gradient's norm, over images. {one.source} {INTERVALS}"
+    show(pd.DataFrame(spread), caption, fold=fold_of(one, pets))
 
 # %% tags=["hide-input"]
 figure, axes = plots.panels(1, len(pets), height=3, squeeze=False)
@@ -139,16 +144,16 @@ draw(
 
 # %% tags=["hide-input"]
 for one, table, norm in zip(pets, geometry, norms, strict=True):
-    shift, relative = (
-        table.similarity_mean - table.similarity_mean["zero-shot"],
-        norm.std() / norm.mean(),
-    )
+    change, relative = table.loc["uc-tpt"] - table.loc["zero-shot"], norm.std() / norm.mean()
+    beside = {m: "less" if table.drift["uc-tpt"] < table.drift[m] else "more" for m in methods}
     say(
-        f"With {one.model} on Pets, UC-TPT moves the mean cosine by {shift['uc-tpt']:+.3f} and "
-        f"O-TPT by {shift['o-tpt']:+.3f}. Their drifts are {table.drift['uc-tpt']:.2f} and "
-        f"{table.drift['o-tpt']:.2f}, and TPT's, with no regulariser, is {table.drift['tpt']:.2f}. "
-        f"Relative to its mean, the gradient norm varies by {relative['uc-tpt']:.2f} for UC-TPT "
-        f"and {relative['o-tpt']:.2f} for O-TPT."
+        f"With {sample(one)}, **UC-TPT disturbs the classes' cosines {beside['o-tpt']} than O-TPT "
+        f"does, and {beside['tpt']} than TPT**, which has no regulariser. Their drifts are "
+        f"{table.drift['uc-tpt']:.2f}, {table.drift['o-tpt']:.2f} and {table.drift['tpt']:.2f}. "
+        f"The paper has the cosines spread about a steady mean. Here their spread changes by "
+        f"{change.similarity_std:+.3f}, and their mean by {change.similarity_mean:+.3f}.\n\n"
+        f"From image to image, the size of UC-TPT's gradient varies by {relative['uc-tpt']:.0%} "
+        f"of its mean, and O-TPT's by {relative['o-tpt']:.0%}."
     )
 
 # %% [markdown]

@@ -49,8 +49,9 @@ import pandas as pd
 import uctpt_core as uctpt
 from uctpt_core.report.tables import mean_text
 from uctpt_core.study import plots
-from uctpt_core.study.book import INTERVALS, Study, overconfidence
+from uctpt_core.study.book import INTERVALS, Study
 from uctpt_core.study.display import draw, say, show
+from uctpt_core.study.findings import overconfidence
 
 study = Study(profile)
 
@@ -64,7 +65,8 @@ study = Study(profile)
 #
 # ### Table 1
 #
-# Accuracy and ECE with CLIP ViT-B/16, over ten sets.
+# Accuracy and ECE with CLIP ViT-B/16, over ten sets. [The chapter on SigLIP](20_siglip.ipynb) puts each of our
+# SigLIP figures beside the one that the CoTS paper publishes.
 
 # %% tags=["hide-input"]
 study.claims("Table 1")
@@ -134,7 +136,8 @@ draw(
 # %% [markdown]
 # ### Figure 14
 #
-# The same on single sets. The paper shows Pets, Aircraft and DTD.
+# The same on single sets. The paper shows Pets, Aircraft and DTD. On Pets it claims less
+# overconfidence, and not a lower ECE: its Table 1 has O-TPT ahead there.
 
 # %% tags=["hide-input"]
 study.claims("Figure 14")
@@ -226,8 +229,8 @@ for results in found:
 # %% [markdown]
 # ## Limits
 #
-# Neither model can confirm or refute the paper's CLIP figures. The small model starts overconfident
-# and is far less accurate. Our Pets images come from that set's training split, and our CIFAR-10
+# Neither model can confirm or refute the paper's CLIP figures. Both start overconfident on most of
+# these sets, and the small model is far less accurate. Our Pets images come from that set's training split, and our CIFAR-10
 # images are JPEG copies. The intervals are not corrected for the many comparisons on this page. The
 # GPU profiles use Food101 with the two swapped class names of the published scripts, so that their
 # figures can be compared.

@@ -39,8 +39,9 @@ import pandas as pd
 
 from uctpt_core.method.presets import preset
 from uctpt_core.method.regularisers import penalties
-from uctpt_core.study.book import Study, overconfidence
+from uctpt_core.study.book import Study
 from uctpt_core.study.display import say, show
+from uctpt_core.study.findings import overconfidence
 
 study = Study(profile)
 

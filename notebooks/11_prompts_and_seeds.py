@@ -46,6 +46,7 @@ import pandas as pd
 from uctpt_core.evaluation.metrics import measure
 from uctpt_core.study.book import INTERVALS, Study
 from uctpt_core.study.display import say, show
+from uctpt_core.study.findings import sample
 
 study = Study(profile)
 
@@ -62,7 +63,8 @@ study.published("uc-tpt-table-15", "MaPLe and CoOp with CLIP ViT-B/16, in percen
 study.published("a-tpt-coop", "ECE in percent from CoOp and CoCoOp", ["ece"])
 
 # %%
-for results in study.results("learned-prompts"):
+learned = study.results("learned-prompts")
+for results in learned:
     for metric in ("accuracy", "ece"):
         show(results.by_dataset(metric), f"{metric} in percent. {results.source} {INTERVALS}")
 
@@ -71,7 +73,8 @@ for results in study.results("learned-prompts"):
 #
 # The paper finds that UC-TPT's ECE varies least from seed to seed: a standard deviation of 0.127,
 # against O-TPT's 0.140. **Three seeds cannot settle that**, the paper's or ours, since a standard
-# deviation from three values is uncertain by more than a factor of three. The seed decides the views, the noise and the probe. The images are the same for every seed.
+# deviation from three values is uncertain by more than a factor of three.
+# The seed decides the views, the noise and the probe. The images are the same for every seed.
 
 # %% tags=["hide-input"]
 study.published("uc-tpt-table-14", "standard deviations over three seeds")
@@ -94,12 +97,16 @@ for results in study.results("seeds"):
 
 # %% tags=["hide-input"]
 for results, table in spreads:
-    ece = table["ece"]
+    ece = table["ece"].loc[["uc-tpt", "o-tpt"]]
+    apart = abs(ece["mean"]["uc-tpt"] - ece["mean"]["o-tpt"])
+    answer = "is unlikely to" if apart > 3 * ece["std"].max() else "could"
     say(
-        f"With {results.model}, the seed alone moves UC-TPT's ECE by {ece['std']['uc-tpt']:.2f} "
-        f"points (one standard deviation) and O-TPT's by {ece['std']['o-tpt']:.2f}. Their means "
-        f"are {abs(ece['mean']['uc-tpt'] - ece['mean']['o-tpt']):.2f} points apart."
+        f"With {sample(results)}, **another seed {answer} swap UC-TPT and O-TPT.** Their mean ECEs "
+        f"are {apart:.2f} points apart. The seed alone moves UC-TPT's by {ece['std']['uc-tpt']:.2f} "
+        f"(one standard deviation) and O-TPT's by {ece['std']['o-tpt']:.2f}."
     )
+if not learned:
+    say("Whether the ranking holds from a learned prompt has been tested on no model.")
 
 # %% [markdown]
 # ## Limits

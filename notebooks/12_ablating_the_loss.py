@@ -43,6 +43,7 @@ profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 # %% tags=["hide-input"]
 from uctpt_core.study.book import Study
 from uctpt_core.study.display import say
+from uctpt_core.study.findings import effect, sample
 
 study = Study(profile)
 
@@ -61,10 +62,9 @@ for results in components:
     gate, target = [("+ gate", "entropy alone"), ("+ target", "+ gate")]
     say(
         f"With {results.model} and no regulariser, the gate keeps "
-        f"{results.same_signs(*gate).mean():.0f}% of plain "
-        f"entropy's signs and changes NLL by {results.text(gate[0], 'nll', gate[1])}. The target then "
-        f"keeps {results.same_signs(*target).mean():.0f}% and changes it by "
-        f"{results.text(target[0], 'nll', target[1])}."
+        f"{results.same_signs(*gate).mean():.0f}% of plain entropy's signs and "
+        f"{effect(results, gate[0], 'nll', gate[1])}. The target then keeps "
+        f"{results.same_signs(*target).mean():.0f}% and {effect(results, target[0], 'nll', target[1])}."
     )
 
 # %% tags=["hide-input"]
@@ -77,7 +77,7 @@ study.differences(components, against="uc-tpt")
 
 # %% tags=["hide-input"]
 study.claims("Table 4")
-terms = study.ablation("uncertainty-terms", table="uc-tpt-table-04")
+_ = study.ablation("uncertainty-terms", table="uc-tpt-table-04")
 
 # %% [markdown]
 # ### Table 5
@@ -134,7 +134,8 @@ _ = study.ablation("gates", table="uc-tpt-figure-11")
 
 # %% tags=["hide-input"]
 study.claims("Figure 10")
-sweeps = {name: study.ablation(name) for name in ("k0", "u0", "lambda", "noise-samples")}
+symbols = {"k0": "k₀", "u0": "u₀", "lambda": "λ", "noise-samples": "K"}
+sweeps = {name: study.ablation(name, fold=f"Each {symbol}") for name, symbol in symbols.items()}
 
 # %% tags=["hide-input"]
 study.differences(sweeps["lambda"], against="uc-tpt")
@@ -143,15 +144,21 @@ study.differences(sweeps["lambda"], against="uc-tpt")
 # ## Finding
 
 # %% tags=["hide-input"]
-for built, term, shape in zip(components, terms, shapes, strict=False):
-    no_gate = shape.same_signs("shape only", "uc-tpt").mean()
-    one_term = term.same_signs("jacobian", "uc-tpt").mean()
-    no_regulariser = built.same_signs("+ target", "uc-tpt").mean()
-    by_itself = built.same_signs("regulariser alone", "uc-tpt").mean()
+for built in components:
+    regulariser, entropy = (
+        built.same_signs(row, "uc-tpt").mean() for row in ("regulariser alone", "+ target")
+    )
+    leader = "regulariser" if regulariser > entropy else "entropy loss"
     say(
-        f"With {built.model}, UC-TPT's step keeps {no_gate:.2f}% of its signs without the gate, "
-        f"{one_term:.2f}% with the Jacobian as its only uncertainty, and {no_regulariser:.2f}% "
-        f"without the regulariser. The regulariser alone gives {by_itself:.2f}% of them."
+        f"With {sample(built)}, **the {leader} has the larger say in the step.** Alone, the "
+        f"regulariser gives {regulariser:.1f}% of UC-TPT's signs, and the entropy loss {entropy:.1f}%, "
+        "where chance would give 50%."
+    )
+for shape in shapes:
+    no_gate = shape.same_signs("shape only", "uc-tpt").mean()
+    say(
+        f"With {shape.model}, taking the gate away leaves {no_gate:.1f}% of the signs as they were, "
+        f"and {effect(shape, 'shape only', 'accuracy', 'full')}. The paper's Table 5 loses 20 points."
     )
 
 # %% [markdown]

@@ -40,8 +40,9 @@ profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 import pandas as pd
 
 from uctpt_core.report.tables import HEADINGS, mean_text
-from uctpt_core.study.book import INTERVALS, Study
+from uctpt_core.study.book import INTERVALS, Study, fold_of
 from uctpt_core.study.display import say, show
+from uctpt_core.study.findings import effect, sample
 
 study = Study(profile)
 
@@ -60,11 +61,11 @@ for results in added:
     rows = {}
     for rival in ("c-tpt", "o-tpt", "a-tpt", "r-tpt"):
         joined = f"{rival} + uncertainty"
-        rows[rival] = {"Same signs %": mean_text(results.same_signs(joined, rival))}
+        rows[rival] = {"Same signs %": mean_text(results.same_signs(joined, rival), most=100)}
         for metric in ("confidence", "nll", "ece"):
             rows[rival][f"Δ {HEADINGS[metric]}"] = results.text(joined, metric, rival)
     caption = f"Each method with uncertainty, minus itself without. {results.source} {INTERVALS}"
-    show(pd.DataFrame(rows).T, caption)
+    show(pd.DataFrame(rows).T, caption, fold=fold_of(results, added))
 
 # %% [markdown]
 # ### Figure 1
@@ -93,8 +94,10 @@ _ = study.ablation("combined")
 # %% tags=["hide-input"]
 study.claims("Table 17")
 study.published("uc-tpt-table-17", "ECE in percent from a random prompt", ["ece"])
-for results in study.results("initial-prompts"):
-    show(results.table(), f"Each start and method. {results.source} {INTERVALS}")
+starts = study.results("initial-prompts")
+for results in starts:
+    caption = f"Each start and method. {results.source} {INTERVALS}"
+    show(results.table(), caption, fold=fold_of(results, starts))
 
 # %% [markdown]
 # ### Table 18
@@ -136,15 +139,22 @@ study.differences(steps, against="uc-tpt")
 
 # %% tags=["hide-input"]
 for results in added:
-    change = results.text("o-tpt + uncertainty", "nll", "o-tpt")
+    rivals = [effect(results, f"{name} + uncertainty", "gap", name) for name in ("r-tpt", "o-tpt")]
     say(
-        f"With {results.model}, giving O-TPT the entropy loss of UC-TPT changes its NLL by {change}."
+        f"**Does the loss help others?** With {sample(results)}, in R-TPT it {rivals[0]}. "
+        f"In O-TPT it {rivals[1]}."
     )
-for found, row in [(views, "N = 4"), (steps, "steps = 5")]:
-    for results in found:
-        confidence, ece = (results.text(row, m, "uc-tpt") for m in ("confidence", "ece"))
-        change = {"N = 4": "4 views in place of 64", "steps = 5": "five steps in place of one"}[row]
-        say(f"With {results.model}, {change} change confidence by {confidence} and ECE by {ece}.")
+for results in starts:
+    change = effect(results, "random: uc-tpt", "gap", "random: o-tpt")
+    say(
+        f"**From a random prompt**, with {results.model}, taking UC-TPT in place of O-TPT {change}."
+    )
+for results in views:
+    change = effect(results, "N = 4", "gap", "uc-tpt")
+    say(f"**Fewer views.** With {results.model}, taking 4 in place of 64 {change}.")
+for results in steps:
+    change = effect(results, "steps = 5", "gap", "uc-tpt")
+    say(f"**More steps.** With {results.model}, taking five in place of one {change}.")
 
 # %% [markdown]
 # ## Limits

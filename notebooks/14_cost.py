@@ -50,7 +50,7 @@ import pandas as pd
 
 from uctpt_core.study import plots
 from uctpt_core.study.book import Study
-from uctpt_core.study.costs import case_table, cost_source, series, slope, targets
+from uctpt_core.study.costs import case_table, cost_source, series, siglip_targets, slope, targets
 from uctpt_core.study.display import draw, say, show
 from uctpt_core.study.published import figure as published_figure
 from uctpt_core.study.published import published
@@ -145,7 +145,10 @@ study.published("uc-tpt-table-09", "ImageNet-V2 with CLIP ViT-B/16 on an RTX Pro
 
 # %% tags=["hide-input"]
 cases = pd.read_json(study.measured_folder / "cpu" / "siglip-cost.json").assign(series="siglip")
-show(case_table(cases, "siglip"), f"Seconds an image at 10 classes. {cost_source(cases)}")
+for classes, rows in cases.groupby("classes"):
+    table = case_table(rows, "siglip").dropna(axis="columns", how="all")
+    show(table, f"Seconds an image at {classes:,} classes. {cost_source(rows)}")
+show(siglip_targets(cases), f"This project's targets for SigLIP. {cost_source(cases)}")
 
 # %% [markdown]
 # ### On a GPU

@@ -45,8 +45,9 @@ import numpy as np
 import pandas as pd
 
 from uctpt_core.report.results import Results
-from uctpt_core.study.book import INTERVALS, Study, overconfidence
+from uctpt_core.study.book import INTERVALS, Study, fold_of
 from uctpt_core.study.display import say, show
+from uctpt_core.study.findings import effect, overconfidence
 
 study = Study(profile)
 
@@ -70,6 +71,7 @@ entropy, regulariser = np.array([2, -3]), np.array([-0.1, 0.01])
 # step. We count only images whose views disagree, since the regulariser is zero for the rest.
 
 # %%
+shares = {}
 for results in study.results("components"):
     bits = {
         row: np.array([np.unpackbits(bytearray(signs)) for signs in results.frame(row).signs])
@@ -78,9 +80,10 @@ for results in study.results("components"):
     active = results.frame("regulariser alone").gradient_norm.to_numpy() > 0
     disputed = (bits["+ target"] != bits["regulariser alone"]) & active[:, None]
     won = (bits["uc-tpt"] == bits["regulariser alone"]) & disputed
+    shares[results.model] = won.sum() / max(1, disputed.sum())
     say(
         f"The views disagree on {active.mean():.0%} of the images. There the regulariser wins "
-        f"{won.sum() / max(1, disputed.sum()):.1%} of the disputed signs. {results.source}"
+        f"{shares[results.model]:.1%} of the disputed signs. {results.source}"
     )
 
 # %% [markdown]
@@ -95,7 +98,7 @@ main = study.results("main", record=False)
 for results in [results for results in main if "a-tpt-released" in results.rows]:
     pair = Results(results.runs, {name: name for name in ("a-tpt", "a-tpt-released", "tpt")})
     caption = f"Each row minus a-tpt, which has the slides' sign. {results.source} {INTERVALS}"
-    show(pair.table(against="a-tpt"), caption)
+    show(pair.table(against="a-tpt"), caption, fold=fold_of(results, main))
 
 # %% [markdown]
 # ### How much do our readings matter?
@@ -119,6 +122,8 @@ readings = study.ablation("readings")
 # %%
 cheap = ["zero-shot", "zero", "tpt-sals", "regulariser-only", "temperature-oracle"]
 for results in main:
+    say(overconfidence(results, [rival for rival in cheap[1:4] if rival in results.rows]))
+for results in main:
     results.rows["temperature-oracle"] = "temperature-oracle"
     for metric in ("ece", "nll"):
         table = {
@@ -130,22 +135,28 @@ for results in main:
             if rival in results.rows
         }
         caption = f"{metric.upper()} of each row minus each column; negative favours the row."
-        show(pd.DataFrame(table), f"{caption} {results.source} {INTERVALS}")
+        fold = f"{metric.upper()} of every pair: {results.model}"
+        show(pd.DataFrame(table), f"{caption} {results.source} {INTERVALS}", fold=fold)
 
 # %% [markdown]
 # ## Finding
 
 # %% tags=["hide-input"]
-for results in main:
-    say(overconfidence(results, [rival for rival in cheap[1:4] if rival in results.rows]))
-    if "a-tpt-released" in results.rows:
-        change = results.text("a-tpt-released", "confidence", "a-tpt")
-        say(f"There, reversing A-TPT's sign changes its confidence by {change} points.")
+for model, share in shares.items():
+    winner = "regulariser" if share > 0.5 else "entropy loss"
+    say(
+        f"With {model}, **the {winner} decides the step**: it wins {max(share, 1 - share):.1%} of "
+        "the signs that the two terms dispute."
+    )
 for results in readings:
     agreement = results.same_signs("uc-tpt-literal", "uc-tpt").mean()
     say(
-        f"With {results.model}, the printed equations and our reading share {agreement:.2f}% of their signs."
+        f"With {results.model}, following the printed equations in place of our reading changes "
+        f"{100 - agreement:.2f}% of the signs."
     )
+for results in [results for results in main if "a-tpt-released" in results.rows]:
+    change = effect(results, "a-tpt-released", "confidence", "a-tpt")
+    say(f"With {results.model}, reversing A-TPT's sign, as one released script does, {change}.")
 
 # %% [markdown]
 # Four more questions are answered where they arise: the inert injection in [Shallow conditioning](05_conditioning.ipynb),

@@ -1,7 +1,7 @@
 # %% [markdown]
 # # Do the published tables agree?
 #
-# The other chapters put our results beside those of UC-TPT ([Anonymous, n](../book/references.bib "uctpt")) and A-TPT
+# The other chapters put our results beside those of UC-TPT ([Anonymous, under review](../book/references.bib "uctpt")) and A-TPT
 # ([Ahamed et al., 2026](../book/references.bib "ahamed2026")). So we need to know how firm those figures are. Does each printed average
 # follow from its row? When two tables report the same experiment, do they give the same number?
 #
@@ -165,8 +165,8 @@ show(
 #
 # ### Table 2 against Table 10
 #
-# Table 2, in the main text, gives the RN50 averages. Table 10, in the appendix, gives the same
-# averages with their rows.
+# Table 2, in the main text, gives the RN50 averages. Table 10, in the appendix, gives the rows
+# behind them, with averages of its own.
 
 # %% tags=["hide-input"]
 rn50 = shared_cells(table[2], table[10])
@@ -187,7 +187,7 @@ for number in (2, 10):
 # %% [markdown]
 # ### Table 3 against Tables 11 and 12
 #
-# These tables repeat the averages under natural shift in the same way.
+# Table 3 gives the averages under natural shift, and Tables 11 and 12 the rows behind them.
 
 # %% tags=["hide-input"]
 shift = shared_cells(table[3], pd.concat([table[11], table[12]]))
@@ -239,7 +239,7 @@ say(
 # ### A-TPT in the two papers
 #
 # The UC-TPT authors ran each baseline again, so their figures need not equal those of
-# Ahamed et al. ([Ahamed et al., 2026](../book/references.bib "ahamed2026")). We average over the datasets that both report. O-TPT serves as a control:
+# its own authors ([Ahamed et al., 2026](../book/references.bib "ahamed2026")). We average over the datasets that both report. O-TPT serves as a control:
 # it shows how far apart the two sources are on a method that neither proposes.
 
 # %% tags=["hide-input"]

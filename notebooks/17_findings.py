@@ -34,12 +34,11 @@ if not find_spec("uctpt_core"):
 profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 
 # %% tags=["hide-input"]
-from collections import Counter
-
-from uctpt_core.study.book import Study, overconfidence
+from uctpt_core.study.book import Study
 from uctpt_core.study.claims import CLAIMS, address
 from uctpt_core.study.display import draw, say
 from uctpt_core.study.effects import ALT, effects_figure
+from uctpt_core.study.findings import joined, overconfidence
 
 study = Study(profile)
 
@@ -52,21 +51,39 @@ study = Study(profile)
 
 # %% tags=["hide-input"]
 evidence = {claim: study.evidence(claim) for claim in CLAIMS}
-tallies = {}
-for claim, found in evidence.items():
-    for results in found:
-        tallies.setdefault(results.model, Counter())[study.verdict(claim, results)] += 1
-lines = []
-for model, tally in tallies.items():
-    counts = ", ".join(f"{verdict.lower()} {count}" for verdict, count in tally.most_common())
-    lines.append(f"- On {model}, {tally.total()} of the {len(CLAIMS)} claims are tested: {counts}.")
-lines.append(f"- {sum(not found for found in evidence.values())} are tested on no model.")
-say("\n".join(lines))
+headings = {
+    "Holds": "These hold",
+    "Reversed": "We measure the opposite of these",
+    "Smaller than published": "These are smaller than published, if there at all",
+    "No effect": "These have no effect",
+}
+settled = set()
+for verdict, heading in headings.items():
+    lines = []
+    for claim, found in evidence.items():
+        if models := [r.model.split()[0] for r in found if study.verdict(claim, r) == verdict]:
+            settled.add(claim)
+            link = f"[{claim.item}]({address(claim.item)})"
+            lines.append(f"- {claim.text} ({link}; on {joined([f'`{m}`' for m in models])})")
+    if lines:
+        say("\n".join([f"**{heading}:**", "", *lines]))
+untested = sum(not found for found in evidence.values())
+say(
+    f"That is {len(settled)} of {len(CLAIMS)} claims. Our samples are too small to resolve "
+    f"{len(CLAIMS) - len(settled) - untested} more, and {untested} are tested on no model."
+)
+
+# %% [markdown]
+# Most of the open ones are about ECE, the expected calibration error, which takes thousands of
+# images. Confidence, and its excess over accuracy, take far fewer.
+
+# %% tags=["hide-input"]
 for results in study.results("main", record=False):
     say(overconfidence(results, ["tpt", "o-tpt", "zero-shot"]))
 
 # %% tags=["hide-input"]
-draw(effects_figure(study), "Table 1's effects on ECE. Lines are 95% intervals.", ALT)
+caption = "Table 1's effects. Lines are 95% intervals, and an arrow marks one that runs on."
+draw(effects_figure(study), caption, ALT)
 
 # %% [markdown]
 # ## Claims that mathematics settles
@@ -85,7 +102,7 @@ draw(effects_figure(study), "Table 1's effects on ECE. Lines are 95% intervals."
 #
 # ## Claims about results
 #
-# Each is a paired difference with its 95% interval. ECE, accuracy and confidence are in points, and
+# Each is a paired difference with its 95% interval, measured on a CPU. ECE, accuracy and confidence are in points, and
 # NLL in nats. *Holds* and *reversed* mean that the interval excludes zero, and *no effect* that it
 # lies within 0.1 points of it. *Not resolved* means that this sample cannot tell, not that there is
 # no effect; the linked block says how many images could. *Smaller than published* means that the
@@ -96,7 +113,8 @@ lines = ["| Claim | Verdict |", "| --- | --- |"]
 for claim, found in evidence.items():
     verdicts = [
         f"**{study.verdict(claim, results)}** on {results.model.split()[0]}: "
-        f"{claim.difference_text(results)}, {claim.images(results):,} images."
+        f"{claim.difference_text(results)}, {claim.images(results):,} images of "
+        f"{joined(list(results.each()))}."
         for results in found
     ]
     claimed = f"[{claim.item}]({address(claim.item)}): {claim.text}. {claim.subtraction()}."

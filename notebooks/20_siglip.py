@@ -38,8 +38,9 @@ import pandas as pd
 
 from uctpt_core.report.results import Results
 from uctpt_core.report.tables import mean_text
-from uctpt_core.study.book import INTERVALS, Study, overconfidence
+from uctpt_core.study.book import INTERVALS, Study
 from uctpt_core.study.display import say, show
+from uctpt_core.study.findings import effect, overconfidence, sample
 from uctpt_core.study.published import published
 
 study = Study(profile)
@@ -98,8 +99,9 @@ study.published("cots-table-12", "accuracy and ECE in percent, with SigLIP ViT-B
 # Our Pets images come from that set's training split, and the published ones from its test split. On
 # CIFAR-10, open_clip lists an accuracy of 92.3 for this model, far above ours. Our images are JPEG
 # copies of about 900 bytes each, and transformers' own pipeline gives our answers on them, which a
-# test checks. So the fault is not in this code. That the compression is its cause is likely, but we
-# have not had the originals to show it.
+# test checks. So the fault is not in this code. Compression can do this much harm: a second test
+# shrinks 30 Caltech101 images to CIFAR's size, and the same JPEG settings then cost SigLIP at least
+# 20 points on them. We have not had CIFAR's originals, to show it there.
 #
 # ### Every method on EuroSAT
 
@@ -166,6 +168,19 @@ for results in eurosat:
 # 0.8. [Methods and options](../book/methods.md) defines the options.
 
 # %% tags=["hide-input"]
+UNCERTAINTY = {
+    "u_mean": "U: mean",
+    "u_std": "U: std",
+    "u_norm_mean": "Normalised: mean",
+    "u_norm_std": "Normalised: std",
+}
+
+
+def uncertainty_figures(frame):
+    """Medians over the images, to two significant digits."""
+    return [f"{float(f'{value:.2g}'):,g}" for value in frame[list(UNCERTAINTY)].median()]
+
+
 readings = study.results("confident-errors")
 summaries = []
 for results in readings:
@@ -183,25 +198,52 @@ for results in readings:
         ]
         if frame.u_mean.notna().all():
             after[name] = frame.confidence.mean(), (frame.confidence < before).mean()
-            columns = ["u_mean", "u_std", "u_norm_mean", "u_norm_std"]
-            appendix[name] = [f"{float(f'{value:.2g}'):,g}" for value in frame[columns].median()]
+            appendix[name] = uncertainty_figures(frame)
     names = ["Confidence before", "Confidence after", "Softened %", "Mean gate"]
     show(pd.DataFrame(table6, names).T, f"Against Table 6. {results.source} {INTERVALS}")
-    names = ["U: mean", "U: std", "Normalised: mean", "Normalised: std"]
     show(
-        pd.DataFrame(appendix, names).T,
+        pd.DataFrame(appendix, list(UNCERTAINTY.values())).T,
         f"Against Appendix F: medians over the images. {results.source}",
     )
     summaries.append((results, before, pd.DataFrame(after, ["confidence", "softened"]).T))
 
 # %% [markdown]
 # The least uncertain of 64 views always has a gate of 0.525, which alone makes the mean gate 0.008.
-# So a mean of 0.013 leaves almost nothing for the other 63: on those images the authors' step hears
-# one or two views.
+# So a mean of 0.013 over the views leaves almost nothing for the other 63, and does not fit the spread
+# of Appendix F. It would fit one gate for each image, since 0.013 is the gate at a normalised
+# uncertainty of 0.44. Such a gate could only hand more of the step to the regulariser.
 #
+# Appendix F's figures come from the full Jacobian, and not from one probe. That takes a backward pass
+# for each view, so we try it on a few of those errors.
+
+# %% tags=["hide-input"]
+for results in study.results("full-jacobian"):
+    rows = {"published, on CLIP": ["242.1", "3.28", "0.38", "0.20", "0.013", "-0.30"]}
+    for row in [row for row in results.rows if row != "zero-shot"]:
+        frame = results.frame(row)
+        change = (frame.confidence - frame.confidence_before).mean()
+        rows[row] = [*uncertainty_figures(frame), f"{frame.mean_gate.mean():.3f}", f"{change:+.2f}"]
+    show(
+        pd.DataFrame(rows, [*UNCERTAINTY.values(), "Mean gate", "Δ confidence"]).T,
+        f"The first four are medians over the images, and the last two means. {results.source}",
+    )
+
+# %% [markdown]
 # ## Finding
 
 # %% tags=["hide-input"]
+for results in eurosat:
+    both = [method for method in results.rows if (method, "eurosat", "ece") in cots]
+    apart = sum(len(outside(results, method, "eurosat")) for method in both)
+    say(
+        f"**Do our figures match?** With {sample(results)}, {2 * len(both) - apart} of the "
+        f"{2 * len(both)} published figures lie within our intervals."
+    )
+    changes = [effect(results, "uc-tpt", metric, "cots") for metric in ("confidence", "nll")]
+    say(
+        "**Does UC-TPT do more than one temperature?** On those images, taking it in place of "
+        f"CoTS {changes[0]}, and {changes[1]}. Lower is better for both here."
+    )
 for results, before, after in summaries:
     nearest = after.confidence.idxmin()
     fall = before.mean() - after.confidence[nearest]
@@ -211,7 +253,7 @@ for results, before, after in summaries:
         else "is far from the paper's, so no reading reproduces it"
     )
     say(
-        f"With {results.model}, on {len(before)} confident errors, our `uc-tpt` takes the mean "
+        f"**Is our reading the authors'?** With {results.model}, on {len(before)} confident errors, our `uc-tpt` takes the mean "
         f"confidence from {before.mean():.2f} to {after.confidence['uc-tpt']:.2f} and softens "
         f"{after.softened['uc-tpt']:.0%} of them. The nearest reading is *{nearest}*, which ends at "
         f"{after.confidence[nearest]:.2f} and softens {after.softened[nearest]:.0%}. The paper's "
@@ -226,5 +268,4 @@ for results, before, after in summaries:
 #
 # CoTS's table names no checkpoint and no handling of the prompt; its accuracies fit this model. The
 # paper's internal figures are CLIP's, and the size of the raw uncertainty depends on a model's logit
-# scale and word vectors. So a reading that misses them on SigLIP is made unlikely, not ruled out. The
-# exact Jacobian of the logits is not among the readings, as it takes a backward pass for every view.
+# scale and word vectors. So a reading that misses them on SigLIP is made unlikely, not ruled out.

@@ -1,6 +1,7 @@
 """The list of experiments, recording it, and comparing its results."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +15,14 @@ from uctpt_core.evaluation.records import find_runs
 from uctpt_core.method.presets import PAPER_METHODS, preset
 from uctpt_core.report.results import Results
 from uctpt_core.report.tables import mean_text
+from uctpt_core.study.blocks import claim_block
 from uctpt_core.study.book import Study
 from uctpt_core.study.claims import CLAIMS, Claim
 from uctpt_core.study.costs import slope
 from uctpt_core.study.experiments import EXPERIMENTS, PROFILES
+from uctpt_core.study.findings import effect, overconfidence, sample
 from uctpt_core.study.plots import pareto_front
+from uctpt_core.study.published import results_folder
 from uctpt_core.study.recording import Recorder
 
 MEASURED = Path(__file__).parents[1] / "results" / "measured"
@@ -181,16 +185,45 @@ def test_a_mean_has_the_binomial_interval():
     assert mean_text([0, 1, np.nan] * 50, digits=1) == "0.5 [0.4, 0.6]"
 
 
+def test_an_interval_stops_at_what_is_possible_and_a_constant_has_none():
+    assert mean_text([100, 100, 100, 96], digits=0, most=100).endswith(", 100]")
+    assert mean_text([0.0] * 50) == "0.00"
+    # No hit in 50 tries still allows a share of 1 - 0.025 ** (1 / 50).
+    assert mean_text([False] * 50) == "0.00 [0.00, 0.07]"
+
+
+def made_up_scores(row, images=12):
+    """Two sets, all right: all at 60%, all at 70%, or half at 51% and half at 69%."""
+    top = np.resize({"tpt": [0.7], "-1": [0.51, 0.69]}.get(row, [0.6]), images)
+    return [Scores(np.log([top, 1 - top]).T, np.zeros(images, int))] * 2
+
+
+def test_a_findings_words_follow_the_interval(results):
+    results.scores = partial(made_up_scores, images=400)
+    assert sample(results).endswith("on 15 images of set3 and set12")
+    rise = effect(results, "tpt", "confidence", "zero-shot")
+    assert rise == "raises confidence (+10.0 [+10.0, +10.0] points)"
+    assert effect(results, "zero-shot", "confidence", "tpt").startswith("lowers confidence (-10.0")
+    assert effect(results, "-1", "confidence", "zero-shot").startswith("makes no clear change")
+    words = "**zero-shot is less overconfident than TPT, and cannot be told apart from `-1`.**"
+    assert words in overconfidence(results, ["-1", "tpt"], "zero-shot")
+
+
+def test_a_block_on_siglip_gives_both_papers_figures(results):
+    """Table 1 has 11.50 - 4.54, and CoTS's Table 12 has 19.90 - 15.99 on EuroSAT."""
+    claim, folder = CLAIMS[0], results_folder() / "published"
+    results.runs[0].manifest["dataset"]["name"] = "eurosat"
+    assert "CoTS" not in claim_block(claim, [results], folder)
+    results.runs[0].manifest["model"]["name"] = "siglip"
+    block = claim_block(claim, [results], folder)
+    assert "on CLIP ViT-B/16: +6.96" in block and "on SigLIP and eurosat: +3.91" in block
+
+
 def test_verdicts_follow_the_interval(results):
     def verdict(row, against, expected):
         return Claim("", "", row, against, "confidence", expected).judge(results)
 
-    def scores(row):
-        """Twelve images a set: all at 60%, all at 70%, or half at 51% and half at 69%."""
-        top = np.resize({"tpt": [0.7], "-1": [0.51, 0.69]}.get(row, [0.6]), 12)
-        return [Scores(np.log([top, 1 - top]).T, np.zeros(12, int))] * 2
-
-    results.scores = scores
+    results.scores = made_up_scores
     assert verdict("tpt", "zero-shot", "higher").startswith("**Holds**")
     assert "Δ Confidence +10.0 [+10.0, +10.0]" in verdict("tpt", "zero-shot", "higher")
     assert verdict("zero-shot", "tpt", "higher").startswith("**Reversed**")

@@ -1,5 +1,6 @@
 """A run's metrics, as data and as text."""
 
+import math
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -184,14 +185,18 @@ def with_interval(row: Any, column: str) -> str:
     return value if pd.isna(row[f"{column}_low"]) else f"{value} [{low}, {high}]"
 
 
-def mean_text(values: Any, digits: int = 2) -> str:
-    """``mean [low, high]`` of one value for each image. Missing values are left out."""
-    values = pd.Series(values, dtype=float).dropna().to_numpy()
-    if not len(values):
+def mean_text(values: Any, digits: int = 2, most: float = math.inf) -> str:
+    """``mean [low, high]`` of one value for each image. Missing values are left out.
+
+    The interval stops at ``most``, which no value can exceed. A constant gets none.
+    """
+    given = pd.Series(values).dropna()
+    if given.empty:
         return "–"
-    found = estimate_mean(values)
-    mean, low, high = (f"{x:z.{digits}f}" for x in (found.value, found.low, found.high))
-    return mean if np.isnan(found.low) else f"{mean} [{low}, {high}]"
+    found = estimate_mean(given.to_numpy(float))
+    mean, low, high = (f"{x:z.{digits}f}" for x in (found.value, found.low, min(found.high, most)))
+    is_constant = given.nunique() == 1 and given.dtype != bool
+    return mean if is_constant or np.isnan(found.low) else f"{mean} [{low}, {high}]"
 
 
 def hardware_of(runs: Iterable[Run]) -> list[str]:

@@ -15,17 +15,19 @@ from uctpt_core.evaluation.records import MANIFEST, Run, load_run
 from uctpt_core.report.results import Results
 from uctpt_core.report.tables import HEADINGS, ORACLE, mean_text
 from uctpt_core.study import plots
+from uctpt_core.study.blocks import claim_block
 from uctpt_core.study.claims import CLAIMS, Claim
 from uctpt_core.study.display import draw, say, show
 from uctpt_core.study.experiments import EXPERIMENTS, PROFILES, key_of
+from uctpt_core.study.findings import resolved as resolved
 from uctpt_core.study.published import AVERAGE, published_table, results_folder
 from uctpt_core.study.recording import COST, Job, Recorder
 
 if TYPE_CHECKING:
     from uctpt_core.models.model import Model
 
-MODELS = {"ViT-B-16": "CLIP ViT-B/16", "RN50": "CLIP RN50"}
 INTERVALS = "Brackets are 95% intervals."
+GAP = "The gap is confidence minus accuracy."
 
 
 class Study:
@@ -82,28 +84,11 @@ class Study:
 
     def claims(self, item: str, record: bool = True) -> None:
         """For each claim of a table or figure: the paper's difference, ours, and a verdict."""
-        blocks = []
-        for claim in (claim for claim in CLAIMS if claim.item == item):
-            lines = [f"**{claim.text}.** {claim.subtraction()}.", ""]
-            printed = None
-            if claim.printed:
-                printed, model = claim.printed.difference(self.published_folder, claim.metric)
-                figure = f"{printed:+.{max(2, claim.digits)}f}"
-                lines.append(f"- *Published*, on {MODELS.get(model, model)}: {figure}")
-            else:
-                lines.append("- *Published:* no figure that could be subtracted")
-            for results in (evidence := self.evidence(claim, record)):
-                verdict = claim.verdict(results, printed)
-                more = f" {claim.to_settle(results, printed)}" if verdict == "Not resolved" else ""
-                lines.append(
-                    f"- *Measured*, with {results.model} on {claim.images(results):,} images of "
-                    f"{', '.join(results.each())}: {claim.difference_text(results)}. "
-                    f"**{verdict}.**{more}"
-                )
-            if not evidence:
-                command = f"uctpt record {claim.experiment} --profile colab"
-                lines.append(f"- **Not tested on any model.** It awaits `{command}`.")
-            blocks.append("\n".join(lines))
+        blocks = [
+            claim_block(claim, self.evidence(claim, record), self.published_folder)
+            for claim in CLAIMS
+            if claim.item == item
+        ]
         links = "[All findings](17_findings.ipynb) · [All tables and figures](../book/coverage.md)"
         say("\n\n".join([*blocks, links]))
 
@@ -153,9 +138,9 @@ class Study:
         found = self.results(name)
         for results in found:
             results.rows[ORACLE] = ORACLE
-            source, fold = f"{results.source} {INTERVALS}", _fold_of(results, found)
+            source, fold = f"{results.source} {INTERVALS}", fold_of(results, found)
             means = results.table(("accuracy", "ece", "gap"))
-            show(means, f"Means over the sets, in percent. {source}", fold=fold)
+            show(means, f"Means over the sets, in percent. {GAP} {source}", fold=fold)
             paired = results.table(("accuracy", "ece", "gap", "nll"), against="zero-shot")
             fold = f"Differences from zero-shot: {results.model}"
             show(paired, f"Each method minus zero-shot. {source}", fold=fold)
@@ -170,10 +155,13 @@ class Study:
                 )
         return found
 
-    def ablation(self, name: str, against: str = "uc-tpt", table: str = "") -> list[Results]:
+    def ablation(
+        self, name: str, against: str = "uc-tpt", table: str = "", fold: str = ""
+    ) -> list[Results]:
         """Show each variant's accuracy and ECE, beside those of the paper's ``table`` if given.
 
-        How each departs from ``against`` is folded away below.
+        How each departs from ``against`` is folded away below. With a title to ``fold`` them
+        under, so are the levels.
         """
         found = self.results(name)
         for results in found:
@@ -181,10 +169,11 @@ class Study:
             if table:
                 levels = self._beside_published(levels, table)
                 source = f"Published figures are for CLIP on the paper's own sets. {source}"
-            show(levels, f"In percent. {source}", fold=_fold_of(results, found))
+            title = f"{fold}: {results.model}" if fold else fold_of(results, found)
+            show(levels, f"In percent. {source}", fold=title)
             paired = results.table(("confidence", "nll", "ece", "accuracy"), against)
             rows = [row for row in results.rows if results.label(row) in paired.index]
-            same = [mean_text(results.same_signs(row, against)) for row in rows]
+            same = [mean_text(results.same_signs(row, against), most=100) for row in rows]
             paired.insert(0, "Same signs %", same)
             caption = f"Each row minus {against}. {results.source} {INTERVALS}"
             show(paired, caption, fold=f"Differences from {against}: {results.model}")
@@ -228,39 +217,9 @@ class Study:
         )
 
 
-def resolved(results: Results, rows: Sequence[str], metric: str, against: str) -> str:
-    """A sentence that sorts ``rows`` by :meth:`Results.direction`."""
-    words = {
-        "lower": "lower for",
-        "higher": "higher for",
-        "negligible": "all but unchanged for",
-        "unresolved": "within the noise for",
-    }
-    parts = []
-    for direction, phrase in words.items():
-        if names := [row for row in rows if results.direction(row, metric, against) == direction]:
-            parts.append(f"{phrase} {', '.join(f'`{name}`' for name in names)}")
-    name = metric if metric in ("accuracy", "confidence") else metric.upper()
-    return f"On {results.model}, against `{against}`, {name} is {'; '.join(parts)}."
-
-
-def overconfidence(results: Results, rivals: Sequence[str], method: str = "uc-tpt") -> str:
-    """How ``method`` stands beside each rival, in words and then in figures."""
-    words = {
-        "lower": "less overconfident than",
-        "higher": "more overconfident than",
-        "negligible": "as confident as",
-        "unresolved": "not told apart from",
-    }
-    data = f"{sum(map(len, results.paths)):,} images of {', '.join(results.each())}"
-    lines = [f"With {results.model}, on {data}, `{method}` is:", ""]
-    for rival in rivals:
-        gap, ece = (results.text(method, metric, rival) for metric in ("gap", "ece"))
-        lines.append(
-            f"- {words[results.direction(method, 'gap', rival)]} `{rival}`. Its confidence minus "
-            f"accuracy differs by {gap} points, and its ECE by {ece}."
-        )
-    return "\n".join(lines)
+def fold_of(results: Results, found: Sequence[Results]) -> str:
+    """The first model's tables lie open, and the others' are folded away."""
+    return "" if results is found[0] else f"The same with {results.model}"
 
 
 def _images_in(job: Job, every_method: bool) -> int:
@@ -270,11 +229,6 @@ def _images_in(job: Job, every_method: bool) -> int:
     counts = load_run(job.folder).records(columns=[]).method.value_counts()
     own = [counts.get(method, 0) for method in job.methods if every_method or method in counts]
     return min(own, default=0)
-
-
-def _fold_of(results: Results, found: list[Results]) -> str:
-    """The first model's tables lie open, and the others' are folded away."""
-    return "" if results is found[0] else f"The same with {results.model}"
 
 
 def _output(results: Path) -> Path:

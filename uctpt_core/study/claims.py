@@ -81,7 +81,7 @@ CLAIMS = (
         printed=_SOFTENED,
     ),
     Claim(
-        "UC-TPT softens confident errors in general",
+        "UC-TPT softens confident errors on the main sets",
         "main",
         "uc-tpt",
         "zero-shot",
@@ -273,7 +273,15 @@ CLAIMS = (
     ),
     _beats("Figure 12", "on PACS", "domain-shift", datasets="pacs"),
     _beats("Figure 13", "on DomainNet", "domain-shift", datasets="domainnet"),
-    _beats("Figure 14", "on Pets", "main", datasets="pets"),
+    Claim(
+        "On Pets, UC-TPT is less overconfident than O-TPT",
+        "main",
+        "uc-tpt",
+        "o-tpt",
+        metric="gap",
+        item="Figure 14",
+        datasets="pets",
+    ),
     Claim(
         "On Caltech101, UC-TPT is less confident in errors than A-TPT",
         "main",

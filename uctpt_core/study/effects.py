@@ -1,37 +1,58 @@
 """The book's first figure: Table 1's effects as published, beside ours."""
 
+from typing import Any
+
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from uctpt_core.evaluation.intervals import Estimate
 from uctpt_core.study import plots
-from uctpt_core.study.book import MODELS, Study
+from uctpt_core.study.blocks import MODELS, published_on_siglip
+from uctpt_core.study.book import Study
 from uctpt_core.study.claims import CLAIMS
 
 STYLES = (("o", "#0072B2"), ("s", "#E69F00"), ("^", "#009E73"), ("v", "#CC79A7"))
-FEWEST = 200  # With fewer images, an interval is several times as wide as all of these effects.
-ALT = "Five differences in ECE between methods, each as published and as measured, with intervals."
+REACH = 12  # points either side of zero; a wider interval would squeeze every effect flat
+ALT = "Five differences between methods, in ECE as published and as measured, and in confidence."
 
 
 def effects_figure(study: Study) -> Figure:
-    """A row for each claim of Table 1. The paper's figure is a diamond, and ours have intervals."""
+    """A row for each claim of Table 1. Published figures are diamonds, and ours have intervals."""
     claims = [claim for claim in CLAIMS if claim.item == "Table 1"]
-    figure, axis = plots.panels(height=4.2)
+    figure, (ece, confidence) = plots.panels(2, height=4.8, sharey=True, width_ratios=(3, 2))
     legend = {}
     for row, claim in enumerate(claims):
         assert claim.printed
         printed, model = claim.printed.difference(study.published_folder, claim.metric)
-        (legend[f"Published: {MODELS[model]}, ten sets"],) = axis.plot(printed, row - 0.25, "kD")
+        (legend[f"Published: {MODELS[model]}, ten sets"],) = ece.plot(printed, row - 0.25, "kD")
         evidence = study.evidence(claim)
-        for place, (results, (marker, colour)) in enumerate(zip(evidence, STYLES, strict=False), 1):
-            found, height = claim.difference(results), row - 0.25 + 0.5 * place / len(evidence)
-            label = f"Measured: {results.model}, {claim.images(results):,} images"
-            if claim.images(results) < FEWEST:
-                (legend[f"{label}: too few to draw"],) = axis.plot([], [], marker, color=colour)
-                continue
-            axis.hlines(height, found.low, found.high, color=colour)
-            (legend[label],) = axis.plot(found.value, height, marker, color=colour)
-    axis.axvline(0, color="black", linewidth=0.6)
-    axis.set_yticks(range(len(claims)), [f"{c.row}\nminus {c.against}" for c in claims])
-    axis.set(xlabel="Difference in ECE (points).\nBelow zero favours the first.")
-    axis.invert_yaxis()
+        for place, (results, style) in enumerate(zip(evidence, STYLES, strict=False), 1):
+            height, sets = row - 0.25 + 0.5 * place / len(evidence), ", ".join(results.each())
+            theirs = published_on_siglip(claim, results, study.published_folder)
+            if "eurosat" in theirs:
+                (legend["Published by CoTS: SigLIP, eurosat"],) = ece.plot(
+                    theirs["eurosat"], row - 0.25, "kD", fillstyle="none"
+                )
+            label = f"Measured: {results.model}, {claim.images(results):,} images of {sets}"
+            legend[label] = _mark(ece, claim.difference(results), height, *style)
+            added = results.interval(claim.row, "confidence", claim.against)
+            _mark(confidence, added, height, *style)
+    for axis in (ece, confidence):
+        axis.axvline(0, color="black", linewidth=0.6)
+    ece.set_yticks(range(len(claims)), [f"{c.row}\nminus {c.against}" for c in claims])
+    ece.set(xlabel="Difference in ECE (points).\nBelow zero favours the first.")
+    ece.set(xlim=(-REACH - 0.5, REACH + 0.5))
+    confidence.set(xlabel="Difference in\nconfidence (points)")
+    ece.invert_yaxis()
     figure.legend(legend.values(), legend, loc="outside upper center", fontsize="small")
     return figure
+
+
+def _mark(axis: Axes, found: Estimate, height: float, marker: str, colour: str) -> Any:
+    """An estimate on its interval, which ends in an arrow where it runs out of reach."""
+    axis.hlines(height, max(found.low, -REACH), min(found.high, REACH), color=colour)
+    if found.low < -REACH:
+        axis.plot(-REACH, height, "<", color=colour, markersize=4)
+    if found.high > REACH:
+        axis.plot(REACH, height, ">", color=colour, markersize=4)
+    return axis.plot(found.value, height, marker, color=colour)[0]

@@ -155,6 +155,21 @@ EXPERIMENTS: dict[str, Experiment] = {
         siglip={"eurosat": None},
         confident_errors=True,
     ),
+    # Appendix F's figures come from the full Jacobian, which takes a backward pass for each view.
+    "full-jacobian": Experiment(
+        {
+            "zero-shot": variant("zero-shot"),
+            "uc-tpt": variant(),
+            "full Jacobian": variant(jacobian="exact"),
+            "full Jacobian of logits": variant(jacobian="exact", jacobian_of="logits"),
+        },
+        cpu={},
+        gpu=("eurosat",),
+        colab=20,
+        models=_WITH_SIGLIP,
+        siglip={"eurosat": 4},
+        confident_errors=True,
+    ),
     "main": Experiment(
         _ALL,
         cpu=dict.fromkeys(("pets", "caltech101", "cifar10")),

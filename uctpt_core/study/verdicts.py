@@ -15,7 +15,7 @@ PER_IMAGE = {
     "errors": ("Confidence on zero-shot's errors", 1),
     "confident_errors": ("Confidence on zero-shot's confident errors", 1),
     "gradient_spread": ("Distance of the gradient's norm from its mean", 2),
-    "similarity_std": ("Spread of the cosines between classes", 3),
+    "similarity_std": ("Spread of the cosines between classes", 4),
     "drift": ("Drift of the cosines between classes", 2),
 }
 Labels = dict[str, str]
@@ -64,6 +64,7 @@ class Claim:
     def subtraction(self) -> str:
         """What is subtracted from what."""
         name = PER_IMAGE[self.metric][0] if self.metric in PER_IMAGE else HEADINGS[self.metric]
+        name = "Overconfidence" if self.metric == "gap" else name
         return f"{name}: `{self.row}` minus `{self.against}`"
 
     def evidence(self, results: Results) -> Results | None:
@@ -114,10 +115,13 @@ class Claim:
     def to_settle(self, results: Results, printed: float | None) -> str:
         """How many images would resolve the paper's effect; or ours, if the paper prints none.
 
+        An ECE or accuracy of ours that differs by under a point counts as differing by one.
         Margins shrink with the square root of the count.
         """
         found, images = self.difference(results), self.images(results)
         effect, size = (printed, "the published size") if printed else (found.value, "this size")
+        if not printed and self.metric in ("ece", "accuracy") and abs(effect) < 1:
+            effect, size = (1 if self.expected == "higher" else -1), "one point"
         margin = (found.below if effect > 0 else found.above).width
         needed = max(images, images * (margin / max(abs(effect), 1e-9)) ** 2)
         # That many would resolve it only half the time; twice as many, four times in five.

@@ -1,0 +1,63 @@
+"""A claim as the reader meets it: the paper's difference, ours, and the verdict."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from uctpt_core.report.results import Results
+from uctpt_core.study.findings import effect, joined
+from uctpt_core.study.published import published
+from uctpt_core.study.verdicts import Claim
+
+MODELS = {
+    "ViT-B-16": "CLIP ViT-B/16",
+    "RN50": "CLIP RN50",
+    "biomedclip": "BiomedCLIP",
+    "remoteclip": "RemoteCLIP",
+}
+
+
+def claim_block(claim: Claim, evidence: Sequence[Results], folder: Path) -> str:
+    """Markdown, with a line for each model's ``evidence``. ``folder`` has the published tables."""
+    lines = [f"**{claim.text}.** {claim.subtraction()}.", ""]
+    printed = None
+    if claim.printed:
+        printed, model = claim.printed.difference(folder, claim.metric)
+        lines.append(f"- *Published*, on {MODELS[model]}: {printed:+.{max(2, claim.digits)}f}")
+    else:
+        lines.append("- *Published:* no figure that could be subtracted")
+    for results in evidence:
+        for dataset, difference in published_on_siglip(claim, results, folder).items():
+            lines.append(f"- *Published* by CoTS, on SigLIP and {dataset}: {difference:+.2f}")
+        lines.append(f"- {_measured(claim, results, printed)}")
+    if not evidence:
+        command = f"uctpt record {claim.experiment} --profile colab"
+        lines.append(f"- **Not tested on any model.** It awaits `{command}`.")
+    return "\n".join(lines)
+
+
+def published_on_siglip(claim: Claim, results: Results, folder: Path) -> dict[str, float]:
+    """The claim's difference in CoTS's Table 12, for each of our SigLIP sets that it has."""
+    if results.runs[0].manifest["model"]["name"] != "siglip":
+        return {}
+    table = published("cots-table-12", folder).set_index(["method", "dataset", "metric"]).value
+    differences = {}
+    for dataset in results.each():
+        row, against = ((method, dataset, claim.metric) for method in (claim.row, claim.against))
+        if row in table and against in table:
+            differences[dataset] = table[row] - table[against]
+    return differences
+
+
+def _measured(claim: Claim, results: Results, printed: float | None) -> str:
+    verdict = claim.verdict(results, printed)
+    line = (
+        f"*Measured*, with {results.model} on {claim.images(results):,} images of "
+        f"{joined(list(results.each()))}: {claim.difference_text(results)}. **{verdict}.**"
+    )
+    if verdict == "Not resolved":
+        line += f" {claim.to_settle(results, printed)}"
+    # The gap has no bins, so it often shows a direction where the ECE cannot.
+    is_open = claim.metric == "ece" and verdict not in ("Holds", "Reversed")
+    if is_open and results.direction(claim.row, "gap", claim.against) in ("lower", "higher"):
+        line += f" `{claim.row}` {effect(results, claim.row, 'gap', claim.against)}."
+    return line
