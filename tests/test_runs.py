@@ -337,3 +337,11 @@ def test_a_sweep_over_an_own_functions_parameter(go):
     assert names == ["tpt objective=spread(power=1)", "tpt objective=spread(power=2)"]
     with pytest.raises(uctpt.InputError, match="also swept"):
         go(methods={"tpt": {"lr": 1}}, sweep={"lr": [2]})
+
+
+def test_columns_may_name_the_keys_and_a_misspelt_one_is_named(go):
+    run = go()
+    chosen = run.records(columns=["path", "label", "method", "label"])
+    pd.testing.assert_frame_equal(chosen, run.records()[["method", "path", "label"]])
+    with pytest.raises(uctpt.InputError, match="lable"):
+        run.records(columns=["lable"])

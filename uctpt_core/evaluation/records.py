@@ -108,7 +108,11 @@ class Run:
         paths: Collection[str] | None = None,
     ) -> pd.DataFrame:
         """The rows of one method or of all, on ``paths`` or on all, sorted by method and path."""
-        columns = ["method", "path", *columns] if columns is not None else SCHEMA.names
+        wanted = SCHEMA.names if columns is None else columns
+        for column in wanted:
+            if column not in SCHEMA.names:
+                raise unknown("column", column, SCHEMA.names)
+        columns = list(dict.fromkeys(["method", "path", *wanted]))  # Each once, in this order.
         batches = self._batches([method] if method else None, columns, paths)
         frame = pa.concat_tables([SCHEMA.empty_table().select(columns), *batches]).to_pandas()
         frame = frame.drop_duplicates(["method", "path"])
