@@ -142,6 +142,9 @@ study.published("uc-tpt-table-09", "ImageNet-V2 with CLIP ViT-B/16 on an RTX Pro
 # dropped and no prefix shared. A class costs it 64 tokens, where it costs CLIP only the few from its
 # name on. The other savings apply as they are. These come from `uctpt bench --model siglip`, whose
 # baseline runs transformers' own network.
+#
+# On a CPU with AVX-512, SigLIP's matrices are multiplied by oneDNN, which comes with PyTorch. That
+# changes little on an Intel processor, but about halves the time on an AMD EPYC.
 
 # %% tags=["hide-input"]
 cases = pd.read_json(study.measured_folder / "cpu" / "siglip-cost.json").assign(series="siglip")

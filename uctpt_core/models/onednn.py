@@ -1,7 +1,7 @@
 """Linear layers whose float32 products on a CPU go through oneDNN.
 
 PyTorch ships two libraries for them, and uses MKL. On an AMD EPYC with AVX-512, oneDNN is twice as
-fast. The two differ only in the order of their sums.
+fast; on an Intel Xeon they are about equal. They differ only in the order of their sums.
 """
 
 from typing import Any
