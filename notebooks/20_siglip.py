@@ -177,8 +177,8 @@ UNCERTAINTY = {
 
 
 def uncertainty_figures(frame):
-    """Medians over the images, to two significant digits."""
-    return [f"{float(f'{value:.2g}'):,g}" for value in frame[list(UNCERTAINTY)].median()]
+    """Medians over the images."""
+    return [f"{value:,.2f}" for value in frame[list(UNCERTAINTY)].median()]
 
 
 readings = study.results("confident-errors")
@@ -229,6 +229,10 @@ for results in study.results("full-jacobian"):
     )
 
 # %% [markdown]
+# In our `cpu` records, the full Jacobian of the logits comes nearest to Appendix F: its raw
+# uncertainty is large and varies little between views, and its normalised spread is the paper's. But
+# its mean gate is still several times the paper's, and it does not soften these errors.
+#
 # ## Finding
 
 # %% tags=["hide-input"]

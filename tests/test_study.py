@@ -205,7 +205,10 @@ def test_a_findings_words_follow_the_interval(results):
     assert rise == "raises confidence (+10.0 [+10.0, +10.0] points)"
     assert effect(results, "zero-shot", "confidence", "tpt").startswith("lowers confidence (-10.0")
     assert effect(results, "-1", "confidence", "zero-shot").startswith("makes no clear change")
-    words = "**zero-shot is less overconfident than TPT, and cannot be told apart from `-1`.**"
+    words = (
+        "**zero-shot is less overconfident than TPT, "
+        "and is not clearly more or less overconfident than `-1`.**"
+    )
     assert words in overconfidence(results, ["-1", "tpt"], "zero-shot")
 
 

@@ -49,13 +49,14 @@ def overconfidence(results: Results, rivals: Sequence[str], method: str = "uc-tp
         "lower": "is less overconfident than",
         "higher": "is more overconfident than",
         "negligible": "is as overconfident as",
-        "unresolved": "cannot be told apart from",
+        "unresolved": "is not clearly more or less overconfident than",
     }
     clauses = []
     for direction, phrase in words.items():
         found = [names[r] for r in rivals if results.direction(method, "gap", r) == direction]
         if found:
-            clauses.append(f"{phrase} {joined(found, 'or' if 'cannot' in phrase else 'and')}")
+            last = "or" if direction == "unresolved" else "and"
+            clauses.append(f"{phrase} {joined(found, last)}")
     lines = [
         f"With {sample(results)}, **{names[method]} {', and '.join(clauses)}.** "
         "Overconfidence is confidence minus accuracy, and all figures are in points.",
