@@ -241,6 +241,8 @@ def test_malformed_split_files(tmp_path, text):
         ("cat, dog, bird,\nfish\n", "line 1: is this one class or several"),
         ("cat, dog, bird\nfish, horse, cow\n", "line 1: is this one class or several"),
         ("cat,120\ndog,80\n", "line 1: is this one class or several"),
+        ("id,name\n", "line 1: a header, but no names"),
+        ("id\n0\n1\n2\n", "line 1: a header, but no names"),
         ("My classes\nlabel\ncat\ndog\n", "line 2: is 'label' a header or a class"),
         ("['cat', 'dog']", "line 1: not JSON"),
         ("'cat', 'dog'", "line 1: are the quotes"),
@@ -358,3 +360,8 @@ def test_numeric_labels_mean_the_class_files_own_ids(tmp_path):
 def test_classes_may_be_an_array(animals):
     dataset = uctpt.load_dataset(animals, classes=np.array(["owl", "dog", "cat"]))
     assert dataset.classes == ("owl", "dog", "cat")
+
+
+def test_digits_under_a_class_header_are_names(tmp_path):
+    (tmp_path / "digits.txt").write_text("class\n0\n1\n2\n")
+    assert read_class_list(tmp_path / "digits.txt") == ["0", "1", "2"]

@@ -54,6 +54,8 @@ def read_classes(path: Path, encoding: str | None = None) -> Any:
     for line, cells in rows:
         if any("\n" in cell for cell in cells):
             raise InputError(f"{path}, line {line}: a quote is not closed.")
+    if _has_no_names(rows):
+        raise InputError(f"{path}, line {rows[0][0]}: a header, but no names under it. {ADVICE}")
     if len(rows) < 2:
         names = [cell for _, cells in rows for cell in cells if cell]
         if names and all(name[0] == name[-1] == "'" for name in names):
@@ -72,6 +74,18 @@ def read_classes(path: Path, encoding: str | None = None) -> Any:
 
 def _filled(cells: list[str]) -> list[str]:
     return [cell for cell in cells if cell]
+
+
+def _has_no_names(rows: list[Row]) -> bool:
+    """Whether the file is a header alone, or a column of ids alone."""
+    if not rows:
+        return False
+    header, body = _filled(rows[0][1]), [cell for _, cells in rows[1:] for cell in _filled(cells)]
+    if any(find_column([cell], NAME_HEADERS + ID_HEADERS) is None for cell in header):
+        return False
+    # Under "class", numbers may be the names themselves, as for handwritten digits.
+    are_ids = find_column(header, NAME_HEADERS) is None and all(map(str.isdecimal, body))
+    return are_ids or not body
 
 
 def _header_place(path: Path, rows: list[Row]) -> int | None:
