@@ -71,7 +71,10 @@ def overconfidence(results: Results, rivals: Sequence[str], method: str = "uc-tp
 
 
 def resolved(results: Results, rows: Sequence[str], metric: str, against: str) -> str:
-    """A sentence that sorts ``rows`` by :meth:`Results.direction`."""
+    """A sentence that sorts ``rows`` by :meth:`Results.direction`.
+
+    No chapter uses it. It stays for programs that import it from ``study.book``.
+    """
     words = {
         "lower": "lower for",
         "higher": "higher for",
