@@ -61,7 +61,7 @@ components = study.ablation("components")
 for results in components:
     gate, target = [("+ gate", "entropy alone"), ("+ target", "+ gate")]
     say(
-        f"With {results.model} and no regulariser, the gate keeps "
+        f"With {sample(results)}, and no regulariser, the gate keeps "
         f"{results.same_signs(*gate).mean():.0f}% of plain entropy's signs and "
         f"{effect(results, gate[0], 'nll', gate[1])}. The target then keeps "
         f"{results.same_signs(*target).mean():.0f}% and {effect(results, target[0], 'nll', target[1])}."
@@ -157,7 +157,7 @@ for built in components:
 for shape in shapes:
     no_gate = shape.same_signs("shape only", "uc-tpt").mean()
     say(
-        f"With {shape.model}, taking the gate away leaves {no_gate:.1f}% of the signs as they were, "
+        f"With {sample(shape)}, taking the gate away leaves {no_gate:.1f}% of the signs as they were, "
         f"and {effect(shape, 'shape only', 'accuracy', 'full')}. The paper's Table 5 loses 20 points."
     )
 

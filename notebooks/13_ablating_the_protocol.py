@@ -147,14 +147,14 @@ for results in added:
 for results in starts:
     change = effect(results, "random: uc-tpt", "gap", "random: o-tpt")
     say(
-        f"**From a random prompt**, with {results.model}, taking UC-TPT in place of O-TPT {change}."
+        f"**From a random prompt**, with {sample(results)}, taking UC-TPT in place of O-TPT {change}."
     )
 for results in views:
     change = effect(results, "N = 4", "gap", "uc-tpt")
-    say(f"**Fewer views.** With {results.model}, taking 4 in place of 64 {change}.")
+    say(f"**Fewer views.** With {sample(results)}, taking 4 in place of 64 {change}.")
 for results in steps:
     change = effect(results, "steps = 5", "gap", "uc-tpt")
-    say(f"**More steps.** With {results.model}, taking five in place of one {change}.")
+    say(f"**More steps.** With {sample(results)}, taking five in place of one {change}.")
 
 # %% [markdown]
 # ## Limits

@@ -47,7 +47,7 @@ import pandas as pd
 from uctpt_core.report.results import Results
 from uctpt_core.study.book import INTERVALS, Study, fold_of
 from uctpt_core.study.display import say, show
-from uctpt_core.study.findings import effect, overconfidence
+from uctpt_core.study.findings import effect, overconfidence, sample
 
 study = Study(profile)
 
@@ -80,10 +80,10 @@ for results in study.results("components"):
     active = results.frame("regulariser alone").gradient_norm.to_numpy() > 0
     disputed = (bits["+ target"] != bits["regulariser alone"]) & active[:, None]
     won = (bits["uc-tpt"] == bits["regulariser alone"]) & disputed
-    shares[results.model] = won.sum() / max(1, disputed.sum())
+    shares[sample(results)] = won.sum() / max(1, disputed.sum())
     say(
         f"The views disagree on {active.mean():.0%} of the images. There the regulariser wins "
-        f"{shares[results.model]:.1%} of the disputed signs. {results.source}"
+        f"{shares[sample(results)]:.1%} of the disputed signs. {results.source}"
     )
 
 # %% [markdown]
@@ -142,21 +142,21 @@ for results in main:
 # ## Finding
 
 # %% tags=["hide-input"]
-for model, share in shares.items():
+for measured, share in shares.items():
     winner = "regulariser" if share > 0.5 else "entropy loss"
     say(
-        f"With {model}, **the {winner} decides the step**: it wins {max(share, 1 - share):.1%} of "
+        f"With {measured}, **the {winner} decides the step**: it wins {max(share, 1 - share):.1%} of "
         "the signs that the two terms dispute."
     )
 for results in readings:
     agreement = results.same_signs("uc-tpt-literal", "uc-tpt").mean()
     say(
-        f"With {results.model}, following the printed equations in place of our reading changes "
+        f"With {sample(results)}, following the printed equations in place of our reading changes "
         f"{100 - agreement:.2f}% of the signs."
     )
 for results in [results for results in main if "a-tpt-released" in results.rows]:
     change = effect(results, "a-tpt-released", "confidence", "a-tpt")
-    say(f"With {results.model}, reversing A-TPT's sign, as one released script does, {change}.")
+    say(f"With {sample(results)}, reversing A-TPT's sign, as one released script does, {change}.")
 
 # %% [markdown]
 # Four more questions are answered where they arise: the inert injection in [Shallow conditioning](05_conditioning.ipynb),

@@ -39,38 +39,14 @@ import pandas as pd
 from uctpt_core.report.results import Results
 from uctpt_core.report.tables import mean_text
 from uctpt_core.study.book import INTERVALS, Study
+from uctpt_core.study.cots import CotsTable, is_siglip
 from uctpt_core.study.display import say, show
 from uctpt_core.study.findings import effect, overconfidence, sample
 from uctpt_core.study.published import published
 
 study = Study(profile)
-cots = (
-    published("cots-table-12", study.published_folder)
-    .set_index(["method", "dataset", "metric"])
-    .value
-)
-
-
-def on_siglip(name, record=True):
-    found = study.results(name, record)
-    return [results for results in found if results.runs[0].manifest["model"]["name"] == "siglip"]
-
-
-def beside(results: Results, method, dataset):
-    return {
-        "Accuracy, published": cots.get((method, dataset, "accuracy")),
-        "Accuracy, ours": results.text(method, "accuracy"),
-        "ECE, published": cots.get((method, dataset, "ece")),
-        "ECE, ours": results.text(method, "ece"),
-    }
-
-
-def outside(results: Results, method, dataset):
-    """The published figures that our intervals exclude."""
-    ours = {metric: results.interval(method, metric) for metric in ("accuracy", "ece")}
-    theirs = {metric: cots.get((method, dataset, metric)) for metric in ours}
-    return [m for m, one in ours.items() if theirs[m] and not one.low <= theirs[m] <= one.high]
-
+levels = CotsTable(study.published_folder)
+changes = CotsTable(study.published_folder, against="zero-shot")
 
 # %% [markdown]
 # ## Do our figures match the published ones?
@@ -81,18 +57,11 @@ def outside(results: Results, method, dataset):
 # ([Koleilat et al., 2025](../book/references.bib "koleilat2025")). Before them stand the sets of the other chapters, and Flowers102 ([Nilsback and Zisserman, 2008](../book/references.bib "nilsback2008")).
 
 # %% tags=["hide-input"]
-for results in on_siglip("zero-shot"):
-    sets = results.each()
-    table = pd.DataFrame({name: beside(one, "zero-shot", name) for name, one in sets.items()}).T
-    table["ECE floor"] = [f"{one.floor('zero-shot'):.1f}" for one in sets.values()]
-    caption = f"Zero-shot, in percent. Published: CoTS's Table 12. {results.source} {INTERVALS}"
-    show(table.infer_objects(), caption)
-    both = [name for name in sets if ("zero-shot", name, "ece") in cots]
-    apart = [f"{m} on {name}" for name in both for m in outside(sets[name], "zero-shot", name)]
-    say(
-        f"Of the {2 * len(both)} published figures, {2 * len(both) - len(apart)} lie within our "
-        f"intervals. Outside them: {', '.join(apart) or 'none'}."
-    )
+for results in filter(is_siglip, study.results("zero-shot")):
+    table = levels.beside(results)
+    table["ECE floor"] = [f"{one.floor('zero-shot'):.1f}" for one in results.each().values()]
+    show(table, f"Zero-shot, in percent. Published: CoTS's Table 12. {results.source} {INTERVALS}")
+    say(levels.agreement(results))
 study.published("cots-table-12", "accuracy and ECE in percent, with SigLIP ViT-B/16")
 
 # %% [markdown]
@@ -106,39 +75,29 @@ study.published("cots-table-12", "accuracy and ECE in percent, with SigLIP ViT-B
 # ### Every method on EuroSAT
 
 # %% tags=["hide-input"]
-eurosat = on_siglip("eurosat")
+eurosat = study.results("eurosat")
 for results in eurosat:
-    table = pd.DataFrame({method: beside(results, method, "eurosat") for method in results.rows}).T
-    caption = (
-        f"In percent. Published: CoTS's Table 12, on all 8,100 images. {results.source} {INTERVALS}"
-    )
-    show(table.infer_objects(), caption)
-    both = [method for method in results.rows if (method, "eurosat", "ece") in cots]
-    apart = [f"{metric} of `{m}`" for m in both for metric in outside(results, m, "eurosat")]
+    caption = "In percent. Published: CoTS's Table 12, on all 8,100 images."
+    show(levels.beside(results), f"{caption} {results.source} {INTERVALS}")
     say(
-        f"Of the {2 * len(both)} published figures, {2 * len(both) - len(apart)} lie within our "
-        f"intervals. Outside them: {', '.join(apart) or 'none'}. On this many images, perfect "
-        f"calibration would show an ECE of {results.floor('zero-shot'):.1f}."
+        f"{levels.agreement(results)} On this many images, perfect calibration would show an ECE "
+        f"of {results.floor('zero-shot'):.1f}."
     )
 
 # %% [markdown]
-# Paired differences are a sharper test. On EuroSAT, zero-shot SigLIP's ECE is all overconfidence, so
-# a change in the published ECE should show as a change in our gap between confidence and accuracy.
+# Paired differences are a sharper test of accuracy. For ECE their intervals are wide, so we add the
+# gap between confidence and accuracy, which has no bins. On EuroSAT, zero-shot SigLIP's ECE is all
+# overconfidence, so a change in the published ECE should show as a change in our gap.
 
 # %% tags=["hide-input"]
 for results in eurosat:
-    rows = {}
-    for method in [method for method in results.rows if method != "zero-shot"]:
-        theirs = (
-            cots.get((method, "eurosat", "ece"), float("nan")) - cots["zero-shot", "eurosat", "ece"]
-        )
-        rows[method] = {"Δ ECE, published": theirs}
-        for metric, name in {"gap": "Δ gap", "confidence": "Δ confidence", "nll": "Δ NLL"}.items():
-            rows[method][f"{name}, ours"] = results.text(method, metric, "zero-shot")
-    show(
-        pd.DataFrame(rows).T.infer_objects(),
-        f"Each method minus zero-shot. {results.source} {INTERVALS}",
-    )
+    source = f"{results.source} {INTERVALS}"
+    table = changes.beside(results).drop(columns="Δ ECE, ours")
+    table["Δ Gap, ours"] = [results.text(method, "gap", "zero-shot") for method in table.index]
+    show(table, f"Each method minus zero-shot, in points. Published: CoTS's Table 12. {source}")
+    table = results.table(("ece", "confidence", "nll"), against="zero-shot")
+    show(table, f"Each method minus zero-shot. {source}", fold="Our ECE, confidence and NLL")
+    say(changes.agreement(results))
 
 # %% [markdown]
 # ## Does UC-TPT do anything that one temperature does not?
@@ -174,6 +133,11 @@ UNCERTAINTY = {
     "u_norm_mean": "Normalised: mean",
     "u_norm_std": "Normalised: std",
 }
+APPENDIX_F = ["242.1", "3.28", "0.38", "0.20"]  # as published, in that order
+THEIRS = "published, on CLIP"
+cells = published("uc-tpt-table-06", study.published_folder)
+paper = cells.query("method == 'uc-tpt' and dataset == 'eurosat'").set_index("metric").value
+paper_change = paper.confidence_after - paper.confidence_before
 
 
 def uncertainty_figures(frame):
@@ -184,8 +148,9 @@ def uncertainty_figures(frame):
 readings = study.results("confident-errors")
 summaries = []
 for results in readings:
-    table6 = {"published, on CLIP": ["0.87", "0.57", "100", "0.013"]}
-    appendix = {"published, on CLIP": ["242.1", "3.28", "0.38", "0.20"]}
+    printed = paper[["confidence_before", "confidence_after", "softened_percent", "mean_gate"]]
+    table6 = {THEIRS: [f"{value:g}" for value in printed]}
+    appendix = {THEIRS: APPENDIX_F}
     after = {}
     for row in [row for row in results.rows if row != "zero-shot"]:
         frame, name = results.frame(row), results.label(row)
@@ -218,7 +183,7 @@ for results in readings:
 
 # %% tags=["hide-input"]
 for results in study.results("full-jacobian"):
-    rows = {"published, on CLIP": ["242.1", "3.28", "0.38", "0.20", "0.013", "-0.30"]}
+    rows = {THEIRS: [*APPENDIX_F, f"{paper.mean_gate:.3f}", f"{paper_change:+.2f}"]}
     for row in [row for row in results.rows if row != "zero-shot"]:
         frame = results.frame(row)
         change = (frame.confidence - frame.confidence_before).mean()
@@ -237,31 +202,29 @@ for results in study.results("full-jacobian"):
 
 # %% tags=["hide-input"]
 for results in eurosat:
-    both = [method for method in results.rows if (method, "eurosat", "ece") in cots]
-    apart = sum(len(outside(results, method, "eurosat")) for method in both)
     say(
-        f"**Do our figures match?** With {sample(results)}, {2 * len(both) - apart} of the "
-        f"{2 * len(both)} published figures lie within our intervals."
+        f"**Do our figures match?** We ran {sample(results)}. {levels.agreement(results)} "
+        f"{changes.agreement(results)}"
     )
-    changes = [effect(results, "uc-tpt", metric, "cots") for metric in ("confidence", "nll")]
+    confidence, nll = (effect(results, "uc-tpt", name, "cots") for name in ("confidence", "nll"))
     say(
         "**Does UC-TPT do more than one temperature?** On those images, taking it in place of "
-        f"CoTS {changes[0]}, and {changes[1]}. Lower is better for both here."
+        f"CoTS {confidence}, and {nll}. Lower is better for both here."
     )
 for results, before, after in summaries:
     nearest = after.confidence.idxmin()
     fall = before.mean() - after.confidence[nearest]
     verdict = (
         "comes near the paper's"
-        if fall > 0.15
+        if fall > -paper_change / 2
         else "is far from the paper's, so no reading reproduces it"
     )
     say(
-        f"**Is our reading the authors'?** With {results.model}, on {len(before)} confident errors, our `uc-tpt` takes the mean "
-        f"confidence from {before.mean():.2f} to {after.confidence['uc-tpt']:.2f} and softens "
+        f"**Is our reading the authors'?** With {sample(results)}, all confident errors, our "
+        f"`uc-tpt` takes the mean confidence from {before.mean():.2f} to {after.confidence['uc-tpt']:.2f} and softens "
         f"{after.softened['uc-tpt']:.0%} of them. The nearest reading is *{nearest}*, which ends at "
         f"{after.confidence[nearest]:.2f} and softens {after.softened[nearest]:.0%}. The paper's "
-        f"confidence falls by 0.30; this one's change of {-fall:+.2f} {verdict}."
+        f"confidence falls by {-paper_change:.2f}; this one's change of {-fall:+.2f} {verdict}."
     )
 
 # %% [markdown]

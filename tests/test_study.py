@@ -19,6 +19,7 @@ from uctpt_core.study.blocks import claim_block
 from uctpt_core.study.book import Study
 from uctpt_core.study.claims import CLAIMS, Claim
 from uctpt_core.study.costs import slope
+from uctpt_core.study.cots import CotsTable
 from uctpt_core.study.experiments import EXPERIMENTS, PROFILES
 from uctpt_core.study.findings import effect, overconfidence, sample
 from uctpt_core.study.plots import pareto_front
@@ -220,6 +221,29 @@ def test_a_block_on_siglip_gives_both_papers_figures(results):
     results.runs[0].manifest["model"]["name"] = "siglip"
     block = claim_block(claim, [results], folder)
     assert "on CLIP ViT-B/16: +6.96" in block and "on SigLIP and eurosat: +3.91" in block
+
+
+def test_published_figures_outside_our_intervals_are_named(results, tmp_path):
+    """Ours are all right, so zero-shot at 60% has an ECE of 40, and TPT at 70% one of 30."""
+    (tmp_path / "cots-table-12.csv").write_text(
+        "method,dataset,metric,value\n"
+        "zero-shot,set3,accuracy,99.5\nzero-shot,set3,ece,40\n"
+        "tpt,set3,accuracy,99.5\ntpt,set3,ece,0\nsoc,set3,ece,1\ntpt,set12,ece,1\n"
+    )
+    ours = Results(results.runs[:1], {name: name for name in ("zero-shot", "tpt", "1")})
+    for row in ours.rows:
+        ours._read[ours.runs[0].folder, row, frozenset(ours.paths[0])] = made_up_scores(row, 400)[0]
+
+    levels = CotsTable(tmp_path)
+    assert levels.agreement(ours) == (
+        "Of the 4 published figures, 3 lie within our intervals. Outside them: the ECE of `tpt`."
+    )
+    changes = CotsTable(tmp_path, against="zero-shot")
+    assert changes.within(ours) == {"the accuracy of `tpt`": True, "the ECE of `tpt`": False}
+    table = changes.beside(ours)
+    assert list(table.index) == ["tpt", "1"] and table["Δ ECE, published"].isna()["1"]
+    assert table["Δ ECE, published"]["tpt"] == -40 and table["Δ ECE, ours"]["tpt"][:5] == "-10.0"
+    assert changes.figure("tpt", "set12", "ece") is None  # It has no zero-shot figure there.
 
 
 def test_verdicts_follow_the_interval(results):

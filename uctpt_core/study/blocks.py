@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from uctpt_core.report.results import Results
+from uctpt_core.study.cots import CotsTable, is_siglip
 from uctpt_core.study.findings import effect, joined
-from uctpt_core.study.published import published
 from uctpt_core.study.verdicts import Claim
 
 MODELS = {
@@ -37,15 +37,11 @@ def claim_block(claim: Claim, evidence: Sequence[Results], folder: Path) -> str:
 
 def published_on_siglip(claim: Claim, results: Results, folder: Path) -> dict[str, float]:
     """The claim's difference in CoTS's Table 12, for each of our SigLIP sets that it has."""
-    if results.runs[0].manifest["model"]["name"] != "siglip":
+    if not is_siglip(results):
         return {}
-    table = published("cots-table-12", folder).set_index(["method", "dataset", "metric"]).value
-    differences = {}
-    for dataset in results.each():
-        row, against = ((method, dataset, claim.metric) for method in (claim.row, claim.against))
-        if row in table and against in table:
-            differences[dataset] = table[row] - table[against]
-    return differences
+    table = CotsTable(folder, claim.against)
+    differences = {name: table.figure(claim.row, name, claim.metric) for name in results.each()}
+    return {name: value for name, value in differences.items() if value is not None}
 
 
 def _measured(claim: Claim, results: Results, printed: float | None) -> str:

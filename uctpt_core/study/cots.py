@@ -1,0 +1,87 @@
+"""Our SigLIP figures beside those that the CoTS paper publishes in its Table 12."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from uctpt_core.report.results import Results
+from uctpt_core.report.tables import HEADINGS
+from uctpt_core.study.findings import joined
+from uctpt_core.study.published import published
+
+METRICS = ("accuracy", "ece")
+
+
+def is_siglip(results: Results) -> bool:
+    """Whether these results come from the model that CoTS's table is about."""
+    return bool(results.runs[0].manifest["model"]["name"] == "siglip")
+
+
+@dataclass
+class CotsTable:
+    """``folder`` holds the published tables. With ``against``, figures are differences from it."""
+
+    folder: Path
+    against: str | None = None
+
+    @cached_property
+    def _values(self) -> dict[tuple[str, str, str], float]:
+        cells = published("cots-table-12", self.folder)
+        return cells.set_index(["method", "dataset", "metric"]).value.to_dict()
+
+    def figure(self, method: str, dataset: str, metric: str) -> float | None:
+        """The published figure, or None if the table lacks it."""
+        value = self._values.get((method, dataset, metric))
+        baseline = self._values.get((self.against, dataset, metric)) if self.against else 0.0
+        return None if value is None or baseline is None else value - baseline
+
+    def beside(self, results: Results) -> pd.DataFrame:
+        """The published accuracy and ECE, and ours, for each dataset and method."""
+        rows: dict[str, dict[str, float | str | None]] = {}
+        for label, (one, method, dataset) in self._rows(results).items():
+            rows[label] = {}
+            for metric in METRICS:
+                heading = f"Δ {HEADINGS[metric]}" if self.against else HEADINGS[metric]
+                rows[label][f"{heading}, published"] = self.figure(method, dataset, metric)
+                rows[label][f"{heading}, ours"] = one.text(method, metric, self.against)
+        return pd.DataFrame(rows).T.infer_objects()
+
+    def within(self, results: Results) -> dict[str, bool]:
+        """For each published figure that we measured too, whether our interval holds it."""
+        found = {}
+        for label, (one, method, dataset) in self._rows(results).items():
+            for metric in METRICS:
+                if (theirs := self.figure(method, dataset, metric)) is not None:
+                    ours = one.interval(method, metric, self.against)
+                    name = "ECE" if metric == "ece" else metric
+                    found[f"the {name} of `{label}`"] = bool(ours.low <= theirs <= ours.high)
+        return found
+
+    def agreement(self, results: Results) -> str:
+        """A sentence that counts the published figures within our intervals, and names the rest."""
+        within = self.within(results)
+        outside = [name for name, is_within in within.items() if not is_within]
+        what = f"differences from {self.against}" if self.against else "figures"
+        if not outside:
+            return f"All {len(within)} published {what} lie within our intervals."
+        return (
+            f"Of the {len(within)} published {what}, {len(within) - len(outside)} lie within our "
+            f"intervals. Outside them: {joined(outside)}."
+        )
+
+    def _rows(self, results: Results) -> Mapping[str, tuple[Results, str, str]]:
+        """Each dataset's results with each method, under a label that says whichever varies."""
+        sets, rows = results.each(), {}
+        for dataset, one in sets.items():
+            for method in [row for row in results.rows if row != self.against]:
+                if len(sets) == 1:
+                    label = method
+                elif len(results.rows) == 1:
+                    label = dataset
+                else:
+                    label = f"{method}, {dataset}"
+                rows[label] = one, method, dataset
+        return rows
