@@ -56,6 +56,9 @@ def test_run_report_and_verify(call, tiny_name, animals, tmp_path):
     text = call("report", tmp_path / "runs").out
     assert "Paired differences from zero-shot" in text and "No labelled images" in text
     assert call("verify", tmp_path / "runs").out.count(": ok:") == 2
+    # Two methods on three images; with no time to spare, on one.
+    assert "ok: 6 of 6 rows" in call("verify", tmp_path / "runs/a", "--seconds", 1e9).out
+    assert "ok: 2 of 2 rows" in call("verify", tmp_path / "runs/a", "--seconds", 0).out
     (animals / "cat/0.png").write_bytes((animals / "owl/3.png").read_bytes())
     assert "MISMATCH" in call("verify", tmp_path / "runs/b", "--images", 4, status=1).out
 

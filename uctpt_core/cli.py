@@ -110,6 +110,7 @@ def parser() -> argparse.ArgumentParser:
     sub = command("verify", "recompute a sample of stored records", _data_root)
     sub.add_argument("folder", type=Path, metavar="DIR")
     sub.add_argument("--images", type=_count, default=3, metavar="N", help="of each run (3)")
+    sub.add_argument("--seconds", type=float, help="begin no further image of a run after this")
     sub.add_argument("--seed", type=int, default=0, help="decides the sample")
     sub.add_argument("--device", help="default: the kind that made the records")
     sub.add_argument("--dataset", metavar="PATH", help="where your own images are now")

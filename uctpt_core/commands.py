@@ -208,7 +208,7 @@ def verify(given: Namespace) -> int:
         device = given.device or stored.manifest["environments"][0]["device"]
         model = load(stored.manifest["model"]["name"], device, stored.manifest["precision"])
         verdict = verify_run(
-            stored, model, given.data_root, given.images, given.seed, given.dataset
+            stored, model, given.data_root, given.images, given.seed, given.dataset, given.seconds
         )
         print(f"{stored.folder}: {verdict}", flush=True)
         failed |= not verdict.passed

@@ -1,5 +1,6 @@
 """Recomputing stored rows from their images: to verify a run, and before resuming one."""
 
+import time
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -66,10 +67,12 @@ def verify(
     images: int = 3,
     seed: int = 0,
     dataset: Any = None,
+    seconds: float | None = None,
 ) -> Verdict:
     """Recompute every method on a seeded sample of the images, without the feature cache.
 
-    ``dataset`` says where the images are now, if they have moved or were in memory.
+    ``dataset`` says where the images are now, if they have moved or were in memory. Once
+    ``seconds`` have passed no further image is begun, but there is always one.
     """
     manifest = run.manifest
     if model.fingerprint != manifest["model"]["fingerprint"]:
@@ -87,7 +90,13 @@ def verify(
         raise InputError(f"{run.folder} has no records that can be verified.")
     # Images with every method first, so that no method goes unchecked.
     sample = sorted(counts.index, key=lambda path: (-counts[path], stream(seed, path).random()))
-    return Verdict(recompute(run, panel, dataset, sample[:images], names), manifest["precision"])
+    gaps: Gaps = {}
+    start = time.monotonic()
+    for path in sample[:images]:
+        gaps |= recompute(run, panel, dataset, [path], names)
+        if seconds is not None and time.monotonic() - start >= seconds:
+            break
+    return Verdict(gaps, manifest["precision"])
 
 
 def repeatable_methods(run: Run) -> list[str]:
