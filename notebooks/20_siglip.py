@@ -38,7 +38,7 @@ import pandas as pd
 
 from uctpt_core.report.results import Results
 from uctpt_core.report.tables import mean_text
-from uctpt_core.study.book import INTERVALS, Study
+from uctpt_core.study.book import GAP, INTERVALS, Study
 from uctpt_core.study.cots import CotsTable, is_siglip
 from uctpt_core.study.display import say, show
 from uctpt_core.study.findings import effect, overconfidence, sample
@@ -46,7 +46,7 @@ from uctpt_core.study.published import published
 
 study = Study(profile)
 levels = CotsTable(study.published_folder)
-changes = CotsTable(study.published_folder, against="zero-shot")
+changes = CotsTable(study.published_folder, "zero-shot", ("accuracy", "confidence"))
 
 # %% [markdown]
 # ## Do our figures match the published ones?
@@ -85,18 +85,18 @@ for results in eurosat:
     )
 
 # %% [markdown]
-# Paired differences are a sharper test of accuracy. For ECE their intervals are wide, so we add the
-# gap between confidence and accuracy, which has no bins. On EuroSAT, zero-shot SigLIP's ECE is all
-# overconfidence, so a change in the published ECE should show as a change in our gap.
+# Those intervals are wide. Paired differences in confidence are a far sharper test. CoTS does not
+# publish them, but its table implies them: where every bin is overconfident, the mean confidence is
+# the accuracy plus the ECE. That holds for zero-shot SigLIP on our 1,000 EuroSAT images. For a method
+# with underconfident bins, the implied confidence is too high.
 
 # %% tags=["hide-input"]
 for results in eurosat:
     source = f"{results.source} {INTERVALS}"
-    table = changes.beside(results).drop(columns="Δ ECE, ours")
-    table["Δ Gap, ours"] = [results.text(method, "gap", "zero-shot") for method in table.index]
-    show(table, f"Each method minus zero-shot, in points. Published: CoTS's Table 12. {source}")
-    table = results.table(("ece", "confidence", "nll"), against="zero-shot")
-    show(table, f"Each method minus zero-shot. {source}", fold="Our ECE, confidence and NLL")
+    caption = "Each method minus zero-shot, in points. Published and implied: CoTS's Table 12."
+    show(changes.beside(results).dropna(), f"{caption} {source}")
+    table = results.table(("ece", "gap", "confidence", "nll"), against="zero-shot")
+    show(table, f"Each method minus zero-shot. {GAP} {source}", fold="Every method and measure")
     say(changes.agreement(results))
 
 # %% [markdown]

@@ -243,6 +243,9 @@ def test_published_figures_outside_our_intervals_are_named(results, tmp_path):
     table = changes.beside(ours)
     assert list(table.index) == ["tpt", "1"] and table["Δ ECE, published"].isna()["1"]
     assert table["Δ ECE, published"]["tpt"] == -40 and table["Δ ECE, ours"]["tpt"][:5] == "-10.0"
+    implied = CotsTable(tmp_path, metrics=("confidence",))
+    assert implied.beside(ours)["Confidence, implied"].tolist()[:2] == [99.5 + 40, 99.5 + 0]
+    assert implied.implied("soc", "set3", "confidence") is None  # It has an ECE alone.
     assert changes.figure("tpt", "set12", "ece") is None  # It has no zero-shot figure there.
 
 

@@ -1,6 +1,5 @@
 """Our SigLIP figures beside those that the CoTS paper publishes in its Table 12."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +11,9 @@ from uctpt_core.report.tables import HEADINGS
 from uctpt_core.study.findings import joined
 from uctpt_core.study.published import published
 
-METRICS = ("accuracy", "ece")
+# Where every bin is overconfident, the ECE is the mean confidence minus the accuracy. So the table
+# implies a confidence. If a bin is underconfident, the true one is lower.
+IMPLIED_BY = {"confidence": ("accuracy", "ece")}
 
 
 def is_siglip(results: Results) -> bool:
@@ -26,6 +27,7 @@ class CotsTable:
 
     folder: Path
     against: str | None = None
+    metrics: tuple[str, ...] = ("accuracy", "ece")  # to compare; or "confidence", as implied
 
     @cached_property
     def _values(self) -> dict[tuple[str, str, str], float]:
@@ -38,14 +40,21 @@ class CotsTable:
         baseline = self._values.get((self.against, dataset, metric)) if self.against else 0.0
         return None if value is None or baseline is None else value - baseline
 
+    def implied(self, method: str, dataset: str, metric: str) -> float | None:
+        """:meth:`figure`, or for the confidence the sum of two."""
+        parts = [self.figure(method, dataset, name) for name in IMPLIED_BY.get(metric, [metric])]
+        known = [part for part in parts if part is not None]
+        return sum(known) if known == parts else None
+
     def beside(self, results: Results) -> pd.DataFrame:
-        """The published accuracy and ECE, and ours, for each dataset and method."""
+        """The published figures and ours, for each dataset and method."""
         rows: dict[str, dict[str, float | str | None]] = {}
         for label, (one, method, dataset) in self._rows(results).items():
             rows[label] = {}
-            for metric in METRICS:
+            for metric in self.metrics:
                 heading = f"Δ {HEADINGS[metric]}" if self.against else HEADINGS[metric]
-                rows[label][f"{heading}, published"] = self.figure(method, dataset, metric)
+                theirs = "implied" if metric in IMPLIED_BY else "published"
+                rows[label][f"{heading}, {theirs}"] = self.implied(method, dataset, metric)
                 rows[label][f"{heading}, ours"] = one.text(method, metric, self.against)
         return pd.DataFrame(rows).T.infer_objects()
 
@@ -53,8 +62,8 @@ class CotsTable:
         """For each published figure that we measured too, whether our interval holds it."""
         found = {}
         for label, (one, method, dataset) in self._rows(results).items():
-            for metric in METRICS:
-                if (theirs := self.figure(method, dataset, metric)) is not None:
+            for metric in self.metrics:
+                if (theirs := self.implied(method, dataset, metric)) is not None:
                     ours = one.interval(method, metric, self.against)
                     name = "ECE" if metric == "ece" else metric
                     found[f"the {name} of `{label}`"] = bool(ours.low <= theirs <= ours.high)
@@ -64,15 +73,16 @@ class CotsTable:
         """A sentence that counts the published figures within our intervals, and names the rest."""
         within = self.within(results)
         outside = [name for name, is_within in within.items() if not is_within]
-        what = f"differences from {self.against}" if self.against else "figures"
+        source = "published or implied" if IMPLIED_BY.keys() & self.metrics else "published"
+        what = f"{source} differences from {self.against}" if self.against else f"{source} figures"
         if not outside:
-            return f"All {len(within)} published {what} lie within our intervals."
+            return f"All {len(within)} {what} lie within our intervals."
         return (
-            f"Of the {len(within)} published {what}, {len(within) - len(outside)} lie within our "
+            f"Of the {len(within)} {what}, {len(within) - len(outside)} lie within our "
             f"intervals. Outside them: {joined(outside)}."
         )
 
-    def _rows(self, results: Results) -> Mapping[str, tuple[Results, str, str]]:
+    def _rows(self, results: Results) -> dict[str, tuple[Results, str, str]]:
         """Each dataset's results with each method, under a label that says whichever varies."""
         sets, rows = results.each(), {}
         for dataset, one in sets.items():
