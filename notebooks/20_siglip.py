@@ -85,8 +85,8 @@ for results in eurosat:
     )
 
 # %% [markdown]
-# Those intervals are wide. Paired differences in confidence are a far sharper test. CoTS does not
-# publish them, but its table implies them: where every bin is overconfident, the mean confidence is
+# Those intervals are wide. Paired differences in confidence are a far sharper test. CoTS's Table 12
+# does not list them, but implies them: where every bin is overconfident, the mean confidence is
 # the accuracy plus the ECE. That holds for zero-shot SigLIP on our 1,000 EuroSAT images. For a method
 # with underconfident bins, the implied confidence is too high.
 
@@ -100,6 +100,16 @@ for results in eurosat:
     say(changes.agreement(results))
 
 # %% [markdown]
+# In our `cpu` records, every method moves the confidence in the published direction. But two gaps
+# exceed sampling noise, and **both are unexplained**.
+#
+# - TPT adds about 40% more confidence than the table implies, and so do C-TPT, O-TPT and SaLS.
+#   They share TPT's loss and our images, so this may be one gap. A shorter prompt would take a smaller
+#   step: we tune all six of SigLIP's tokens for "a photo of a", and CoTS's code tunes four by default.
+#   That code, at commit 104997f, runs CLIP only, so we cannot see what its authors did for SigLIP.
+# - Our SoC moves the confidence a little, and theirs hardly at all. Its published accuracy equals
+#   zero-shot's to two decimals on four of the eleven sets, EuroSAT among them.
+#
 # ## Does UC-TPT do anything that one temperature does not?
 #
 # CoTS takes TPT's step, and then fits one temperature for the image, so that its most confident crops
