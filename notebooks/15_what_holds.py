@@ -80,10 +80,11 @@ for results in study.results("components"):
     active = results.frame("regulariser alone").gradient_norm.to_numpy() > 0
     disputed = (bits["+ target"] != bits["regulariser alone"]) & active[:, None]
     won = (bits["uc-tpt"] == bits["regulariser alone"]) & disputed
-    shares[sample(results)] = won.sum() / max(1, disputed.sum())
+    share = won.sum() / max(1, disputed.sum())
+    shares[sample(results)] = share
     say(
         f"The views disagree on {active.mean():.0%} of the images. There the regulariser wins "
-        f"{shares[sample(results)]:.1%} of the disputed signs. {results.source}"
+        f"{share:.1%} of the disputed signs. {results.source}"
     )
 
 # %% [markdown]

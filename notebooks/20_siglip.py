@@ -231,7 +231,8 @@ for results, before, after in summaries:
     )
     say(
         f"**Is our reading the authors'?** With {sample(results)}, all confident errors, our "
-        f"`uc-tpt` takes the mean confidence from {before.mean():.2f} to {after.confidence['uc-tpt']:.2f} and softens "
+        f"`uc-tpt` takes the mean confidence from {before.mean():.2f} to "
+        f"{after.confidence['uc-tpt']:.2f} and softens "
         f"{after.softened['uc-tpt']:.0%} of them. The nearest reading is *{nearest}*, which ends at "
         f"{after.confidence[nearest]:.2f} and softens {after.softened[nearest]:.0%}. The paper's "
         f"confidence falls by {-paper_change:.2f}; this one's change of {-fall:+.2f} {verdict}."

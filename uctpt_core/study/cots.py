@@ -8,12 +8,8 @@ import pandas as pd
 
 from uctpt_core.report.results import Results
 from uctpt_core.report.tables import HEADINGS
-from uctpt_core.study.findings import joined
+from uctpt_core.study.findings import MEASURES, joined
 from uctpt_core.study.published import published
-
-# Where every bin is overconfident, the ECE is the mean confidence minus the accuracy. So the table
-# implies a confidence. If a bin is underconfident, the true one is lower.
-IMPLIED_BY = {"confidence": ("accuracy", "ece")}
 
 
 def is_siglip(results: Results) -> bool:
@@ -41,10 +37,14 @@ class CotsTable:
         return None if value is None or baseline is None else value - baseline
 
     def implied(self, method: str, dataset: str, metric: str) -> float | None:
-        """:meth:`figure`, or for the confidence the sum of two."""
-        parts = [self.figure(method, dataset, name) for name in IMPLIED_BY.get(metric, [metric])]
-        known = [part for part in parts if part is not None]
-        return sum(known) if known == parts else None
+        """:meth:`figure`; or for the confidence, the accuracy plus the ECE.
+
+        The two are equal where every bin is overconfident. If one is not, the confidence is lower.
+        """
+        if metric != "confidence":
+            return self.figure(method, dataset, metric)
+        accuracy, ece = (self.figure(method, dataset, name) for name in ("accuracy", "ece"))
+        return None if accuracy is None or ece is None else accuracy + ece
 
     def beside(self, results: Results) -> pd.DataFrame:
         """The published figures and ours, for each dataset and method."""
@@ -53,7 +53,7 @@ class CotsTable:
             rows[label] = {}
             for metric in self.metrics:
                 heading = f"Δ {HEADINGS[metric]}" if self.against else HEADINGS[metric]
-                theirs = "implied" if metric in IMPLIED_BY else "published"
+                theirs = "implied" if metric == "confidence" else "published"
                 rows[label][f"{heading}, {theirs}"] = self.implied(method, dataset, metric)
                 rows[label][f"{heading}, ours"] = one.text(method, metric, self.against)
         return pd.DataFrame(rows).T.infer_objects()
@@ -65,7 +65,7 @@ class CotsTable:
             for metric in self.metrics:
                 if (theirs := self.implied(method, dataset, metric)) is not None:
                     ours = one.interval(method, metric, self.against)
-                    name = "ECE" if metric == "ece" else metric
+                    name = MEASURES.get(metric, metric)
                     found[f"the {name} of `{label}`"] = bool(ours.low <= theirs <= ours.high)
         return found
 
@@ -73,7 +73,7 @@ class CotsTable:
         """A sentence that counts the published figures within our intervals, and names the rest."""
         within = self.within(results)
         outside = [name for name, is_within in within.items() if not is_within]
-        source = "published or implied" if IMPLIED_BY.keys() & self.metrics else "published"
+        source = "published or implied" if "confidence" in self.metrics else "published"
         what = f"{source} differences from {self.against}" if self.against else f"{source} figures"
         if not outside:
             return f"All {len(within)} {what} lie within our intervals."
