@@ -91,3 +91,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("gpu") and not torch.cuda.is_available():
             item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
+
+
+@pytest.fixture(scope="module")
+def clip():
+    """Unlike the others, these weights may be out of reach in CI too."""
+    try:
+        return uctpt.load_model("ViT-B-16", "cpu")
+    except uctpt.InputError as error:
+        pytest.skip(f"OpenAI's weights cannot be had. {str(error).splitlines()[0]}")

@@ -10,14 +10,6 @@ from uctpt_core.study.published import figure, published
 IMAGES = 400
 
 
-@pytest.fixture(scope="module")
-def clip(shared):
-    try:
-        return uctpt.load_model("ViT-B-16")
-    except uctpt.InputError as error:
-        pytest.skip(f"OpenAI's weights cannot be had. {str(error).splitlines()[0]}")
-
-
 @pytest.mark.parametrize("name", ["eurosat", "caltech101", "flowers102"])
 def test_zero_shot_accuracy(shared, clip, tmp_path, name):
     table = published("uc-tpt-table-01", Path(__file__).parents[1] / "results/published")
