@@ -38,6 +38,19 @@ def test_predict(call, tiny, tiny_name, animals, tmp_path):
     assert len((tmp_path / "out.csv").read_text().splitlines()) == 5
 
 
+def test_verify_passes_over_a_missing_model_only_if_told_to(call, tiny_name, animals, tmp_path):
+    weights = shutil.copytree(tiny_name.removeprefix("local-dir:"), tmp_path / "weights")
+    gone, runs = f"local-dir:{weights}", tmp_path / "runs"
+    for folder, name in {"a": gone, "b": tiny_name}.items():
+        call("run", animals, "--model", name, "--methods", "zero-shot", "--out", runs / folder)
+    assert call("verify", runs, "--optional", gone).out.count(": ok:") == 2
+    shutil.rmtree(weights)
+    assert "Could not download or load" in call("verify", runs, status=2).err
+    call("verify", runs, "--optional", tiny_name, status=2)
+    first, second = call("verify", runs, "--optional", gone).out.splitlines()
+    assert "not verified. Could not download or load" in first and ": ok:" in second
+
+
 def test_run_report_and_verify(call, tiny_name, animals, tmp_path):
     flags = ["--model", tiny_name, "--methods", "zero-shot,tpt", "--views", 4, "--limit", 6]
     printed = call(

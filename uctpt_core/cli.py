@@ -114,6 +114,9 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("--seed", type=int, default=0, help="decides the sample")
     sub.add_argument("--device", help="default: the kind that made the records")
     sub.add_argument("--dataset", metavar="PATH", help="where your own images are now")
+    sub.add_argument(
+        "--optional", metavar="MODEL", help="pass over its runs if it cannot be loaded"
+    )
 
     sub = command("bench", "time the tuned path beside a plain baseline", _hardware, _json)
     sub.add_argument("--model", default="ViT-B-16:random", help="default: %(default)s")

@@ -22,7 +22,7 @@ from uctpt_core.data.catalogue import DATASETS
 from uctpt_core.data.dataset import Dataset, check_classes
 from uctpt_core.data.images import find_images
 from uctpt_core.data.loading import load_dataset, root_folder
-from uctpt_core.errors import InputError
+from uctpt_core.errors import InputError, first_line
 from uctpt_core.evaluation.manifest import MANIFEST, stored_precision
 from uctpt_core.evaluation.records import Run, find_runs
 from uctpt_core.files import check_folder, check_output
@@ -206,7 +206,14 @@ def verify(given: Namespace) -> int:
             print(f"{stored.folder}: not verified; it has only imported rows and own functions")
             continue
         device = given.device or stored.manifest["environments"][0]["device"]
-        model = load(stored.manifest["model"]["name"], device, stored.manifest["precision"])
+        name = stored.manifest["model"]["name"]
+        try:
+            model = load(name, device, stored.manifest["precision"])
+        except InputError as error:
+            if name != given.optional:
+                raise
+            print(f"{stored.folder}: not verified. {first_line(error)}")
+            continue
         verdict = verify_run(
             stored, model, given.data_root, given.images, given.seed, given.dataset, given.seconds
         )
