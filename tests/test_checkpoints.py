@@ -140,7 +140,10 @@ def test_every_method_starts_from_every_trainer(tiny, save, trainer):
     manual = uctpt.Classifier(tiny, CLASSES, "zero-shot")(picture(0))
     assert not torch.allclose(results["zero-shot"].logits, manual.logits)
     for name in uctpt.METHODS:
-        torch.testing.assert_close(results[name].logits_before, results["zero-shot"].logits)
+        # A vector injection moves the logits before any step is taken.
+        start = "vector" if settings[name].injection == "vector" else "zero-shot"
+        torch.testing.assert_close(results[name].logits_before, results[start].logits_before)
+    torch.testing.assert_close(results["zero-shot"].logits_before, results["zero-shot"].logits)
 
 
 @pytest.mark.parametrize("call", [os.mkdir, open])

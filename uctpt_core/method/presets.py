@@ -19,6 +19,7 @@ METHODS: dict[str, dict[str, Any]] = {
     "uc-tpt": {},
     "uc-tpt-literal": {"scale_noisy_logits": False, "pair_reduction": "sum"},
     "uc-tpt-detached": {"detach_target": True, "reg_weight": 0},
+    "uc-tpt-tuned-mapper": {"injection": "vector", "tune_mapper": True},
     "a-tpt-released": {**_TPT, "regularisers": "angular-released"},
     "zero": {**_NO_OBJECTIVE, "select": 0.3, "prediction": "vote"},
     "tpt-sals": {**_TPT, "prediction": "rescaled"},
