@@ -24,11 +24,11 @@ rehearse: $(INSTALLED)  ## Run the GPU profiles at tiny scale, with random weigh
 	$(BIN)/python -m tools.gpu --rehearse
 
 # The order in which they matter. Whatever is already stored is passed over.
-SIGLIP := zero-shot eurosat confident-errors full-jacobian readings components loss-shape \
+IN_ORDER := zero-shot eurosat confident-errors full-jacobian readings components loss-shape \
 	loss-shape-alone uncertainty-terms uncertainty-terms-alone main biomedical domain-shift
 
-record: $(INSTALLED)  ## Go on recording SigLIP's results on the CPU; DATA is the data root.
-	$(BIN)/uctpt record $(SIGLIP) --device cpu --data-root $(DATA)
+record: $(INSTALLED)  ## Go on recording CLIP and SigLIP on the CPU; DATA is the data root.
+	$(BIN)/uctpt record $(IN_ORDER) --device cpu --data-root $(DATA)
 
 gpu:  ## On a GPU: its tests, float16 against float32, and the benchmark. It installs nothing.
 	$(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON)) -m tools.gpu

@@ -185,7 +185,7 @@ say(
 # %% [markdown]
 # ## Limits
 #
-# The terms' sizes depend on the model's logit scale and word vectors, so the shares on CLIP may
-# differ. The paper's Eq. 11 has no logit scale, which would make $U_\text{var}$ vanishingly small.
+# The terms' sizes depend on the model's logit scale and word vectors, so the shares on other
+# models may differ. The paper's Eq. 11 has no logit scale, which would make $U_\text{var}$ vanishingly small.
 # We apply the scale, and [What decides the step?](15_what_holds.ipynb) tests that reading. With many probes the estimate
 # tends to the squared norm and not to [the Jacobian term](06_uncertainty.ipynb "eq-jacobian"), so the rank correlation need not reach 1.

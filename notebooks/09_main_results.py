@@ -49,6 +49,7 @@ import pandas as pd
 import uctpt_core as uctpt
 from uctpt_core.report.tables import mean_text
 from uctpt_core.study import plots
+from uctpt_core.study.agreement import PublishedFigures
 from uctpt_core.study.book import INTERVALS, Study
 from uctpt_core.study.display import draw, say, show
 from uctpt_core.study.findings import overconfidence
@@ -58,10 +59,10 @@ study = Study(profile)
 # %% [markdown]
 # ## Accuracy and calibration
 #
-# The `cpu` profile measures SigLIP, and the small model, on subsets of EuroSAT ([Helber et al., 2019](../book/references.bib "helber2019")),
+# The `cpu` profile measures three models on subsets of EuroSAT ([Helber et al., 2019](../book/references.bib "helber2019")),
 # Pets ([Parkhi et al., 2012](../book/references.bib "parkhi2012")), Caltech101 ([Fei-Fei et al., 2004](../book/references.bib "feifei2004")) and CIFAR-10 ([Krizhevsky, 2009](../book/references.bib "krizhevsky2009")).
-# Neither is CLIP, and each line says which sets it has. CLIP's rows appear here once
-# `uctpt record main --profile colab` has run.
+# `ViT-B-16` is the paper's CLIP; SigLIP and the small model are not. Each line says which sets it has.
+# `uctpt record main --profile colab` adds CLIP's other sets.
 #
 # ### Table 1
 #
@@ -79,6 +80,29 @@ sources = " ".join(results.source for results in found)
 study.differences(found, against="zero-shot")
 
 # %% [markdown]
+# ### CLIP on EuroSAT, beside Table 1
+#
+# A small sample says little about accuracy or ECE. The change in confidence is a sharper test, and
+# Table 1 roughly implies it: where every bin is overconfident, the mean confidence is the accuracy
+# plus the ECE. Where some are underconfident, it is lower than that.
+
+# %% tags=["hide-input"]
+levels = PublishedFigures("ViT-B-16", study.published_folder)
+changes = PublishedFigures(
+    "ViT-B-16", study.published_folder, "zero-shot", ("accuracy", "confidence")
+)
+for results in levels.of_this_model(study.results("zero-shot", record=False)):
+    show(levels.beside(results), f"Zero-shot, in percent. {results.source} {INTERVALS}")
+for results in levels.of_this_model(found):
+    if eurosat := results.each().get("eurosat"):
+        source = f"{eurosat.source} {INTERVALS}"
+        show(changes.beside(eurosat).dropna(), f"Each method minus zero-shot, in points. {source}")
+        show(levels.beside(eurosat).dropna(), f"In percent. {source}", fold="Accuracy and ECE")
+        say(f"{levels.agreement(eurosat)}\n\n{changes.agreement(eurosat)}")
+
+# %% [markdown]
+# PROSE
+#
 # ### Table 2
 #
 # The averages with CLIP RN50. They are not quite those of Table 10: A-TPT's ECE is 7.54 here and 4.99
@@ -229,8 +253,9 @@ for results in found:
 # %% [markdown]
 # ## Limits
 #
-# Neither model can confirm or refute the paper's CLIP figures. Both start overconfident on most of
-# these sets, and the small model is far less accurate. Our Pets images come from that set's training split, and our CIFAR-10
+# CLIP has one set of the paper's ten, and too few images to compare ECEs. The other two models cannot
+# confirm or refute a figure of CLIP's. All three start overconfident on most of these sets, and the
+# small model is far less accurate. Our Pets images come from that set's training split, and our CIFAR-10
 # images are JPEG copies. The intervals are not corrected for the many comparisons on this page. The
 # GPU profiles use Food101 with the two swapped class names of the published scripts, so that their
 # figures can be compared.

@@ -167,6 +167,6 @@ for results in [results for results in main if "a-tpt-released" in results.rows]
 #
 # ## Limits
 #
-# The balance between the two terms depends on the model, so who wins on CLIP is open until a GPU
-# run fills these tables. ZERO defines no probabilities. Ours are smoothed vote shares, and its ECE
+# The balance between the two terms depends on the model, and CLIP's ablations are not recorded, so who
+# wins there is open. ZERO defines no probabilities. Ours are smoothed vote shares, and its ECE
 # and NLL depend on that choice.

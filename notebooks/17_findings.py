@@ -4,9 +4,9 @@
 # Which of the paper's claims hold? This page gives each claim and its verdict, and links to the
 # evidence. Its numbers are computed from the stored records, so a new run changes the verdicts.
 #
-# Read the model's name in each verdict. **Nothing here was measured on CLIP.** SigLIP is a close
-# relative. The small model is not a vision-language model at all, and shows only how the method
-# behaves.
+# Read the model's name in each verdict. **Only `ViT-B-16` is the paper's CLIP, and it has only
+# EuroSAT.** SigLIP is a close relative. The small model is not a vision-language model at all, and
+# shows only how the method behaves.
 
 # %% tags=["hide-cell"]
 # On Colab, this fetches the project and installs it beside Colab's own packages.
@@ -106,7 +106,8 @@ draw(effects_figure(study), caption, ALT)
 # NLL in nats. *Holds* and *reversed* mean that the interval excludes zero, and *no effect* that it
 # lies within 0.1 points of it. *Not resolved* means that this sample cannot tell, not that there is
 # no effect; the linked block says how many images could. *Smaller than published* means that the
-# interval holds zero but not the paper's figure, which is CLIP's.
+# interval holds zero but not the paper's figure, which is CLIP's and mostly a mean over sets that
+# we lack.
 
 # %% tags=["hide-input"]
 lines = ["| Claim | Verdict |", "| --- | --- |"]

@@ -4,7 +4,7 @@
 # SigLIP ([Zhai et al., 2023](../book/references.bib "zhai2023")) is a contrastive ViT-B/16 like the paper's CLIP, and the CoTS paper
 # ([Liang et al., 2026](../book/references.bib "liang2026")) publishes TPT and its rivals on it. That lets us ask three things. Do our
 # figures match someone else's? Does UC-TPT do anything that one temperature does not? And is our
-# reading of UC-TPT the authors'?
+# reading of UC-TPT the authors'? We put the last two to CLIP itself as well, which is `ViT-B-16` below.
 #
 # Every run here has 64 views, float32 and the paper's settings. Nothing was tuned on these labels.
 
@@ -38,15 +38,17 @@ import pandas as pd
 
 from uctpt_core.report.results import Results
 from uctpt_core.report.tables import mean_text
+from uctpt_core.study.agreement import PublishedFigures
 from uctpt_core.study.book import GAP, INTERVALS, Study
-from uctpt_core.study.cots import CotsTable, is_siglip
 from uctpt_core.study.display import say, show
 from uctpt_core.study.findings import effect, overconfidence, sample
 from uctpt_core.study.published import published
 
 study = Study(profile)
-levels = CotsTable(study.published_folder)
-changes = CotsTable(study.published_folder, "zero-shot", ("accuracy", "confidence"))
+levels = PublishedFigures("siglip", study.published_folder)
+changes = PublishedFigures(
+    "siglip", study.published_folder, "zero-shot", ("accuracy", "confidence")
+)
 
 # %% [markdown]
 # ## Do our figures match the published ones?
@@ -57,7 +59,7 @@ changes = CotsTable(study.published_folder, "zero-shot", ("accuracy", "confidenc
 # ([Koleilat et al., 2025](../book/references.bib "koleilat2025")). Before them stand the sets of the other chapters, and Flowers102 ([Nilsback and Zisserman, 2008](../book/references.bib "nilsback2008")).
 
 # %% tags=["hide-input"]
-for results in filter(is_siglip, study.results("zero-shot")):
+for results in levels.of_this_model(study.results("zero-shot")):
     table = levels.beside(results)
     table["ECE floor"] = [f"{one.floor('zero-shot'):.1f}" for one in results.each().values()]
     show(table, f"Zero-shot, in percent. Published: CoTS's Table 12. {results.source} {INTERVALS}")
@@ -76,7 +78,7 @@ study.published("cots-table-12", "accuracy and ECE in percent, with SigLIP ViT-B
 
 # %% tags=["hide-input"]
 eurosat = study.results("eurosat")
-for results in eurosat:
+for results in levels.of_this_model(eurosat):
     caption = "In percent. Published: CoTS's Table 12, on all 8,100 images."
     show(levels.beside(results), f"{caption} {results.source} {INTERVALS}")
     say(
@@ -91,7 +93,7 @@ for results in eurosat:
 # with underconfident bins, the implied confidence is too high.
 
 # %% tags=["hide-input"]
-for results in eurosat:
+for results in levels.of_this_model(eurosat):
     source = f"{results.source} {INTERVALS}"
     caption = "Each method minus zero-shot, in points. Published and implied: CoTS's Table 12."
     show(changes.beside(results).dropna(), f"{caption} {source}")
@@ -204,46 +206,53 @@ for results in study.results("full-jacobian"):
     )
 
 # %% [markdown]
-# In our `cpu` records, the full Jacobian of the logits comes nearest to Appendix F: its raw
-# uncertainty is large and varies little between views, and its normalised spread is the paper's. But
-# its mean gate is still several times the paper's, and it does not soften these errors.
+# In our `cpu` records, on both models, the full Jacobian of the logits comes nearest to Appendix F: its
+# raw uncertainty is large and varies little between views, and its normalised spread is near the
+# paper's. But its mean gate is still several times the paper's, and the confidence ends where
+# `uc-tpt` puts it.
 #
 # ## Finding
 
 # %% tags=["hide-input"]
-for results in eurosat:
+for results in levels.of_this_model(eurosat):
     say(
         f"**Do our figures match?** We ran {sample(results)}. {levels.agreement(results)} "
         f"{changes.agreement(results)}"
     )
+for results in eurosat:
     confidence, nll = (effect(results, "uc-tpt", name, "cots") for name in ("confidence", "nll"))
     say(
-        "**Does UC-TPT do more than one temperature?** On those images, taking it in place of "
-        f"CoTS {confidence}, and {nll}. Lower is better for both here."
+        f"**Does UC-TPT do more than one temperature?** With {sample(results)}, taking it in "
+        f"place of CoTS {confidence}, and {nll}."
     )
 for results, before, after in summaries:
-    nearest = after.confidence.idxmin()
-    fall = before.mean() - after.confidence[nearest]
-    verdict = (
-        "comes near the paper's"
-        if fall > -paper_change / 2
-        else "is far from the paper's, so no reading reproduces it"
-    )
+    change = after.confidence - before.mean()
+    nearest = (change - paper_change).abs().idxmin()
+    is_near = change[nearest] < paper_change / 2
+    verdict = "comes near it" if is_near else "is far from it, so no reading reproduces it"
     say(
         f"**Is our reading the authors'?** With {sample(results)}, all confident errors, our "
         f"`uc-tpt` takes the mean confidence from {before.mean():.2f} to "
         f"{after.confidence['uc-tpt']:.2f} and softens "
         f"{after.softened['uc-tpt']:.0%} of them. The nearest reading is *{nearest}*, which ends at "
         f"{after.confidence[nearest]:.2f} and softens {after.softened[nearest]:.0%}. The paper's "
-        f"confidence falls by {-paper_change:.2f}; this one's change of {-fall:+.2f} {verdict}."
+        f"confidence changes by {paper_change:+.2f}; this one's {change[nearest]:+.2f} {verdict}."
     )
 
 # %% [markdown]
-# That nearest row is the method `uc-tpt-detached`. It drops the regulariser, which the paper keeps,
-# so it shows what softening takes here, and not what the authors ran.
+# So the model matters. In our `cpu` records, `uc-tpt` softens CLIP's confident errors, as the paper
+# says, though by less. It sharpens SigLIP's.
+#
+# - On CLIP the nearest row is the method `uc-tpt-tuned-mapper`, whose conditioning acts and is tuned
+#   with the prompt. That is the best of 12 readings on six images, and its mean gate is about 20 times
+#   the paper's, so it is a lead and no more.
+# - On SigLIP it is `uc-tpt-detached`. That drops the regulariser, which the paper keeps, so it shows
+#   what softening takes there, and not what the authors ran.
+# - Softening on CLIP is not peculiar to UC-TPT: our A-TPT does as much, where the paper's does none.
 #
 # ## Limits
 #
 # CoTS's table names no checkpoint and no handling of the prompt; its accuracies fit this model. The
-# paper's internal figures are CLIP's, and the size of the raw uncertainty depends on a model's logit
-# scale and word vectors. So a reading that misses them on SigLIP is made unlikely, not ruled out.
+# paper's internal figures are CLIP's, and CLIP makes only six confident errors on our 1,000 images.
+# SigLIP makes more, but the size of the raw uncertainty depends on a model's logit scale and word
+# vectors, so a miss there rules nothing out.

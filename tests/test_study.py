@@ -15,11 +15,11 @@ from uctpt_core.evaluation.records import find_runs
 from uctpt_core.method.presets import PAPER_METHODS, preset
 from uctpt_core.report.results import Results
 from uctpt_core.report.tables import mean_text
+from uctpt_core.study.agreement import PublishedFigures
 from uctpt_core.study.blocks import claim_block
 from uctpt_core.study.book import Study
 from uctpt_core.study.claims import CLAIMS, Claim
 from uctpt_core.study.costs import slope
-from uctpt_core.study.cots import CotsTable
 from uctpt_core.study.experiments import EXPERIMENTS, PROFILES
 from uctpt_core.study.findings import effect, overconfidence, sample
 from uctpt_core.study.plots import pareto_front
@@ -67,11 +67,12 @@ def test_stored_records_are_complete_or_the_readme_says_that_they_are_not(shared
 def test_the_readme_repeats_the_records(monkeypatch):
     monkeypatch.chdir(MEASURED)
     readme = " ".join((MEASURED.parents[1] / "README.md").read_text().split())
-    siglip, small = Study().results("main")
-    for results in (siglip, small):
+    models = Study().results("main")
+    assert [results.model.split()[0] for results in models] == ["ViT-B-16", "siglip", "small"]
+    for results in models:
         assert f"{sum(map(len, results.paths)):,} images" in readme
     for row in (*PAPER_METHODS[1:], "regulariser-only"):
-        cells = [results.text(row, "confidence", "zero-shot") for results in (siglip, small)]
+        cells = [results.text(row, "confidence", "zero-shot") for results in models]
         assert f"| `{row}` | {' | '.join(cells)} |" in readme
 
 
@@ -213,14 +214,17 @@ def test_a_findings_words_follow_the_interval(results):
     assert words in overconfidence(results, ["-1", "tpt"], "zero-shot")
 
 
-def test_a_block_on_siglip_gives_both_papers_figures(results):
-    """Table 1 has 11.50 - 4.54, and CoTS's Table 12 has 19.90 - 15.99 on EuroSAT."""
+def test_a_block_gives_the_published_figure_for_our_model_and_set(results):
+    """Table 1 has 11.50 - 4.54, and 21.73 - 7.51 on EuroSAT. CoTS has 19.90 - 15.99 there."""
     claim, folder = CLAIMS[0], results_folder() / "published"
     results.runs[0].manifest["dataset"]["name"] = "eurosat"
     assert "CoTS" not in claim_block(claim, [results], folder)
     results.runs[0].manifest["model"]["name"] = "siglip"
     block = claim_block(claim, [results], folder)
-    assert "on CLIP ViT-B/16: +6.96" in block and "on SigLIP and eurosat: +3.91" in block
+    assert "on CLIP ViT-B/16: +6.96" in block and "CoTS" in block and "+3.91 on eurosat" in block
+    results.runs[0].manifest["model"]["name"] = "ViT-B-16"
+    block = claim_block(claim, [results], folder)
+    assert "CoTS" not in block and "+14.22 on eurosat" in block
 
 
 def test_published_figures_outside_our_intervals_are_named(results, tmp_path):
@@ -234,19 +238,21 @@ def test_published_figures_outside_our_intervals_are_named(results, tmp_path):
     for row in ours.rows:
         ours._read[ours.runs[0].folder, row, frozenset(ours.paths[0])] = made_up_scores(row, 400)[0]
 
-    levels = CotsTable(tmp_path)
+    levels = PublishedFigures("siglip", tmp_path)
     assert levels.agreement(ours) == (
         "Of the 4 published figures, 3 lie within our intervals. Outside them: the ECE of `tpt`."
     )
-    changes = CotsTable(tmp_path, against="zero-shot")
+    changes = PublishedFigures("siglip", tmp_path, against="zero-shot")
     assert changes.within(ours) == {"the accuracy of `tpt`": True, "the ECE of `tpt`": False}
     table = changes.beside(ours)
     assert list(table.index) == ["tpt", "1"] and table["Δ ECE, published"].isna()["1"]
     assert table["Δ ECE, published"]["tpt"] == -40 and table["Δ ECE, ours"]["tpt"][:5] == "-10.0"
-    implied = CotsTable(tmp_path, metrics=("confidence",))
+    implied = PublishedFigures("siglip", tmp_path, metrics=("confidence",))
     assert implied.beside(ours)["Confidence, implied"].tolist()[:2] == [99.5 + 40, 99.5 + 0]
     assert implied.implied("soc", "set3", "confidence") is None  # It has an ECE alone.
     assert changes.figure("tpt", "set12", "ece") is None  # It has no zero-shot figure there.
+    two_sets = Results(results.runs, {name: name for name in ("zero-shot", "tpt")})
+    assert levels.beside(two_sets)["ECE, published"]["tpt, set12"] == 1
 
 
 def test_verdicts_follow_the_interval(results):

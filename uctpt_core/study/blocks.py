@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from uctpt_core.report.results import Results
-from uctpt_core.study.cots import CotsTable, is_siglip
+from uctpt_core.study.agreement import TABLES, PublishedFigures, model_name
 from uctpt_core.study.findings import effect, joined
 from uctpt_core.study.verdicts import Claim
 
@@ -26,8 +26,10 @@ def claim_block(claim: Claim, evidence: Sequence[Results], folder: Path) -> str:
     else:
         lines.append("- *Published:* no figure that could be subtracted")
     for results in evidence:
-        for dataset, difference in published_on_siglip(claim, results, folder).items():
-            lines.append(f"- *Published* by CoTS, on SigLIP and {dataset}: {difference:+.2f}")
+        if theirs := published_on_our_sets(claim, results, folder):
+            figures = joined([f"{value:+.2f} on {name}" for name, value in theirs.items()])
+            _, table = TABLES[model_name(results)]
+            lines.append(f"- *Published* in {table}, with {results.model}: {figures}")
         lines.append(f"- {_measured(claim, results, printed)}")
     if not evidence:
         command = f"uctpt record {claim.experiment} --profile colab"
@@ -35,11 +37,11 @@ def claim_block(claim: Claim, evidence: Sequence[Results], folder: Path) -> str:
     return "\n".join(lines)
 
 
-def published_on_siglip(claim: Claim, results: Results, folder: Path) -> dict[str, float]:
-    """The claim's difference in CoTS's Table 12, for each of our SigLIP sets that it has."""
-    if not is_siglip(results):
+def published_on_our_sets(claim: Claim, results: Results, folder: Path) -> dict[str, float]:
+    """The claim's difference on each of our sets, where a paper has that set with our model."""
+    if model_name(results) not in TABLES:
         return {}
-    table = CotsTable(folder, claim.against)
+    table = PublishedFigures(model_name(results), folder, claim.against)
     differences = {name: table.figure(claim.row, name, claim.metric) for name in results.each()}
     return {name: value for name, value in differences.items() if value is not None}
 

@@ -7,12 +7,12 @@ from matplotlib.figure import Figure
 
 from uctpt_core.evaluation.intervals import Estimate
 from uctpt_core.study import plots
-from uctpt_core.study.blocks import MODELS, published_on_siglip
+from uctpt_core.study.blocks import MODELS, published_on_our_sets
 from uctpt_core.study.book import Study
 from uctpt_core.study.claims import CLAIMS
 
 STYLES = (("o", "#0072B2"), ("s", "#E69F00"), ("^", "#009E73"), ("v", "#CC79A7"))
-REACH = 12  # points either side of zero; a wider interval would squeeze every effect flat
+REACH = 16  # points either side of zero; a wider interval would squeeze every effect flat
 ALT = "Five differences between methods, in ECE as published and as measured, and in confidence."
 
 
@@ -28,10 +28,11 @@ def effects_figure(study: Study) -> Figure:
         evidence = study.evidence(claim)
         for place, (results, style) in enumerate(zip(evidence, STYLES, strict=False), 1):
             height, sets = row - 0.25 + 0.5 * place / len(evidence), ", ".join(results.each())
-            theirs = published_on_siglip(claim, results, study.published_folder)
-            if "eurosat" in theirs:
-                (legend["Published by CoTS: SigLIP, eurosat"],) = ece.plot(
-                    theirs["eurosat"], row - 0.25, "kD", fillstyle="none"
+            theirs = published_on_our_sets(claim, results, study.published_folder)
+            if list(theirs) == list(results.each()):
+                mean = sum(theirs.values()) / len(theirs)
+                (legend["Published for the line's model and sets"],) = ece.plot(
+                    mean, height, "kD", fillstyle="none", zorder=3
                 )
             label = f"Measured: {results.model}, {claim.images(results):,} images of {sets}"
             legend[label] = _mark(ece, claim.difference(results), height, *style)

@@ -43,6 +43,7 @@ class Experiment:
     siglip: dict[str, int | None] = field(default_factory=dict)
     siglip_rows: dict[str, Variant] | None = None  # in place of ``rows`` there, to save time
     confident_errors: bool = False  # whether to run only on zero-shot's confident errors
+    clip: dict[str, int | None] = field(default_factory=dict)  # as ``siglip``, for ViT-B-16
 
 
 def _methods(names: Iterable[str]) -> dict[str, Variant]:
@@ -137,6 +138,7 @@ EXPERIMENTS: dict[str, Experiment] = {
         siglip=dict.fromkeys(
             ("eurosat", "pets", "caltech101", "flowers102", "cifar10", *PACS, "busi", "retina")
         ),
+        clip={"eurosat": None},
     ),
     "eurosat": Experiment(
         _ALL | _LATER,
@@ -146,6 +148,7 @@ EXPERIMENTS: dict[str, Experiment] = {
         keep=("geometry",),
         folder="main",
         siglip={"eurosat": 500},
+        clip={"eurosat": 100},
     ),
     "confident-errors": Experiment(
         _TABLE_6,
@@ -153,6 +156,7 @@ EXPERIMENTS: dict[str, Experiment] = {
         gpu=("eurosat",),
         models=_WITH_SIGLIP,
         siglip={"eurosat": None},
+        clip={"eurosat": None},
         confident_errors=True,
     ),
     # Appendix F's figures come from the full Jacobian, which takes a backward pass for each view.
@@ -168,6 +172,7 @@ EXPERIMENTS: dict[str, Experiment] = {
         colab=20,
         models=_WITH_SIGLIP,
         siglip={"eurosat": 4},
+        clip={"eurosat": 4},
         confident_errors=True,
     ),
     "main": Experiment(
@@ -180,6 +185,7 @@ EXPERIMENTS: dict[str, Experiment] = {
         paper_only=("sun397",),
         siglip={"eurosat": 500, "cifar10": 200, "pets": 111},
         siglip_rows=_TABLE_1_AND_LATER,
+        clip={"eurosat": 100},
     ),
     "domain-shift": Experiment(
         _ALL,

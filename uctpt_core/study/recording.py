@@ -219,6 +219,7 @@ class Recorder:
         every_row = experiment.rows | experiment.deep_rows
         if self.profile == "cpu":
             return [
+                ("ViT-B-16", every_row, experiment.clip),
                 ("siglip", experiment.siglip_rows or every_row, experiment.siglip),
                 ("small", experiment.rows, experiment.cpu),
             ]

@@ -1,5 +1,6 @@
-"""Our SigLIP figures beside those that the CoTS paper publishes in its Table 12."""
+"""Our figures beside those that a paper publishes for the same model, method and dataset."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,24 +12,35 @@ from uctpt_core.report.tables import HEADINGS
 from uctpt_core.study.findings import MEASURES, joined
 from uctpt_core.study.published import published
 
+# For each model, the table that has it by dataset, and what to call that table.
+TABLES = {
+    "ViT-B-16": ("uc-tpt-table-01", "UC-TPT's Table 1"),
+    "siglip": ("cots-table-12", "CoTS's Table 12"),
+}
 
-def is_siglip(results: Results) -> bool:
-    """Whether these results come from the model that CoTS's table is about."""
-    return bool(results.runs[0].manifest["model"]["name"] == "siglip")
+
+def model_name(results: Results) -> str:
+    """The name under which the results' model was loaded."""
+    return str(results.runs[0].manifest["model"]["name"])
 
 
 @dataclass
-class CotsTable:
-    """``folder`` holds the published tables. With ``against``, figures are differences from it."""
+class PublishedFigures:
+    """A model's table, read from ``folder``. With ``against``, figures are differences from it."""
 
+    model: str
     folder: Path
     against: str | None = None
     metrics: tuple[str, ...] = ("accuracy", "ece")  # to compare; or "confidence", as implied
 
     @cached_property
     def _values(self) -> dict[tuple[str, str, str], float]:
-        cells = published("cots-table-12", self.folder)
+        cells = published(TABLES[self.model][0], self.folder)
         return cells.set_index(["method", "dataset", "metric"]).value.to_dict()
+
+    def of_this_model(self, found: Sequence[Results]) -> list[Results]:
+        """Those of an experiment's results that the table can be held against."""
+        return [results for results in found if model_name(results) == self.model]
 
     def figure(self, method: str, dataset: str, metric: str) -> float | None:
         """The published figure, or None if the table lacks it."""
