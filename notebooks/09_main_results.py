@@ -52,7 +52,7 @@ from uctpt_core.study import plots
 from uctpt_core.study.agreement import PublishedFigures
 from uctpt_core.study.book import INTERVALS, Study
 from uctpt_core.study.display import draw, say, show
-from uctpt_core.study.findings import overconfidence
+from uctpt_core.study.findings import overconfidence, sample
 
 study = Study(profile)
 
@@ -101,7 +101,16 @@ for results in levels.of_this_model(found):
         say(f"{levels.agreement(eurosat)}\n\n{changes.agreement(eurosat)}")
 
 # %% [markdown]
-# PROSE
+# In our `cpu` records, zero-shot and TPT match Table 1, and UC-TPT's change in confidence fits it.
+# Three things do not match.
+#
+# - C-TPT, O-TPT and R-TPT add about half to two thirds of the confidence that the table implies. An
+#   implied confidence can be too high, but we cannot tell by how much, so **this is unexplained**.
+# - Our A-TPT loses accuracy and adds confidence, where the table's does the opposite. The sign of its
+#   angle may explain that: `a-tpt-released`, which has the sign of one of its authors' scripts, moves
+#   both the table's way, though it gains more accuracy ([What decides the step?](15_what_holds.ipynb)).
+# - Our UC-TPT is less accurate than the table's, whose figure lies just outside our interval. The paired
+#   difference from zero-shot just fits the table's, so this may be chance. **It is unexplained.**
 #
 # ### Table 2
 #
@@ -221,6 +230,9 @@ study.claims("Table 6")
 study.published("uc-tpt-table-06", "confident errors")
 for results in found:
     errors = {method: results.confident_errors(method) for method in methods[1:]}
+    if errors["tpt"].empty:
+        say(f"With {sample(results)}, zero-shot makes no confident error.")
+        continue
     table = {m: {c: mean_text(one[c], 3) for c in one} for m, one in errors.items()}
     caption = f"The {len(errors['tpt'])} confident errors. {results.source} {INTERVALS}"
     show(pd.DataFrame(table).T, caption, fold=f"Confident errors: {results.model}")

@@ -119,7 +119,9 @@ class Claim:
         Margins shrink with the square root of the count.
         """
         found, images = self.difference(results), self.images(results)
-        effect, size = (printed, "the published size") if printed else (found.value, "this size")
+        effect, size = found.value, "this size"
+        if printed:  # A block may quote several published figures, so say which.
+            effect, size = printed, f"the published size ({printed:+.{max(2, self.digits)}f})"
         if not printed and self.metric in ("ece", "accuracy") and abs(effect) < 1:
             effect, size = (1 if self.expected == "higher" else -1), "one point"
         margin = (found.below if effect > 0 else found.above).width
