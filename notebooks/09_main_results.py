@@ -106,7 +106,7 @@ for results in levels.of_this_model(found):
 #
 # - C-TPT, O-TPT and R-TPT add about half to two thirds of the confidence that the table implies. An
 #   implied confidence can be too high, but we cannot tell by how much, so **this is unexplained**.
-# - Our A-TPT loses accuracy and adds confidence, where the table's does the opposite. The sign of its
+# - Our A-TPT loses accuracy where the table's gains some, and it ends more confident. The sign of its
 #   angle may explain that: `a-tpt-released`, which has the sign of one of its authors' scripts, moves
 #   both the table's way, though it gains more accuracy ([What decides the step?](15_what_holds.ipynb)).
 # - Our UC-TPT is less accurate than the table's, whose figure lies just outside our interval. The paired
