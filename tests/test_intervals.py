@@ -65,3 +65,20 @@ def test_averaging_shrinks_noise_but_not_bias():
     pair = [Estimate(1, Margin(3, bias=2), Margin(6)), Estimate(3, Margin(4), Margin(8))]
     assert (average(pair).low, average(pair).high) == (2 - 2.5 - 1, 2 + 5)
     assert average(pair, independent=False).high == 2 + 7
+
+
+def test_averaging_does_not_lift_eces_that_may_all_be_zero():
+    """Their lower ends are zero give or take a rounding error, whose sign must not matter."""
+    whole = WORLDS["calibrated"].population()[0]
+    samples = zip(
+        np.split(whole.logits[:5000], 100), np.split(whole.labels[:5000], 100), strict=True
+    )
+    found = [estimate(Scores(logits, labels), "ece") for logits, labels in samples]
+    may_be_zero = [one for one in found if one.low < 1e-9]
+    assert len(may_be_zero) > 50
+    assert average(may_be_zero).low == pytest.approx(0, abs=1e-9)
+
+
+def test_a_margin_that_is_cut_short_loses_noise_before_bias():
+    margin = Margin(3, bias=2)
+    assert [margin.within(room) for room in (6, 4, 1)] == [margin, Margin(2, 2), Margin(0, 1)]

@@ -35,6 +35,13 @@ class Margin:
         """The distance from the estimate to the interval's end."""
         return self.noise + self.bias
 
+    def within(self, room: float) -> "Margin":
+        """Cut to a width of at most ``room``. Noise goes first, as bias must outlast averaging."""
+        if self.width > room:
+            bias = min(self.bias, room)
+            return Margin(room - bias, bias)
+        return self
+
 
 NO_MARGIN = Margin(math.nan)
 
@@ -68,8 +75,7 @@ def estimate(scores: Scores, metric: str, minus: Scores | None = None) -> Estima
     least, most = RANGES.get(metric, (0.0, 100.0))
     if minus is not None:
         least, most = least - most, most - least
-    below = Margin(found.value - least) if found.low < least else found.below
-    above = Margin(most - found.value) if found.high > most else found.above
+    below, above = found.below.within(found.value - least), found.above.within(most - found.value)
     return Estimate(found.value, below, above)
 
 
