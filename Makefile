@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+# Two files at a time, with one thread each. Going by name starts the slowest, test_accuracy, first.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: book test refresh rehearse record verify gpu mutants clean
 
@@ -12,9 +14,9 @@ test: $(INSTALLED)  ## Lint, types, tests, notebook pairs, and every notebook's 
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	$(PYTEST)
 	$(BIN)/python -m tools.notebooks check
-	OMP_NUM_THREADS=1 $(BIN)/pytest --nbval --nbval-current-env notebooks
+	$(PYTEST) --nbval --nbval-current-env notebooks
 
 refresh: $(INSTALLED)  ## Rewrite the committed notebooks; ONLY="gate cost" picks some.
 	$(BIN)/python -m tools.notebooks refresh $(ONLY)
