@@ -1,8 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
-# Two files at a time, with one thread each. Going by name starts the slowest, test_accuracy, first.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: book test refresh rehearse record verify gpu mutants clean
 
@@ -10,13 +8,15 @@ book: $(INSTALLED)  ## Execute a copy of every notebook and render _build/html.
 	$(BIN)/python -m tools.notebooks book
 	@echo "Open _build/html/index.html"
 
+# Test files run two at a time, by name, so that the slowest (test_accuracy) starts first.
+# nbval runs one notebook at a time, as two of its kernels could choose the same port.
 test: $(INSTALLED)  ## Lint, types, tests, notebook pairs, and every notebook's outputs.
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(PYTEST)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 	$(BIN)/python -m tools.notebooks check
-	$(PYTEST) --nbval --nbval-current-env notebooks
+	OMP_NUM_THREADS=1 $(BIN)/pytest --nbval --nbval-current-env notebooks
 
 refresh: $(INSTALLED)  ## Rewrite the committed notebooks; ONLY="gate cost" picks some.
 	$(BIN)/python -m tools.notebooks refresh $(ONLY)

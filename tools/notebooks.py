@@ -11,12 +11,14 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import jupytext
 import nbformat
 import papermill
 import yaml
+from traitlets.config import Config
 
 from tools.address import repository
 
@@ -60,7 +62,12 @@ def execute(script: Path, target: Path, first: str = "", **parameters: str) -> A
         "request_save_on_cell_execute": False,
         "extra_arguments": ["--log-level=ERROR"],
     }
-    notebook = papermill.execute_notebook(target, target, parameters, cwd=NOTEBOOKS, **quiet)
+    # Kernels that start together can choose the same TCP port, so each gets socket files instead.
+    with TemporaryDirectory() as sockets:
+        config = Config(KernelManager={"transport": "ipc", "ip": f"{sockets}/kernel"})
+        notebook = papermill.execute_notebook(
+            target, target, parameters, cwd=NOTEBOOKS, config=config, **quiet
+        )
     notebook.metadata = {"kernelspec": KERNEL, "language_info": {"name": "python"}}
     for cell in notebook.cells:
         cell.metadata = {"tags": cell.metadata.tags} if cell.metadata.get("tags") else {}
