@@ -1,6 +1,7 @@
 """The loop, against the plain baseline and against what each option promises."""
 
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from tiny import CLASSES, draws, picture
 from uctpt_core.bench.baseline import Baseline
 from uctpt_core.bench.workload import SIX
 from uctpt_core.data.views import make_views
+from uctpt_core.engine.linearised import Linearised
 from uctpt_core.engine.point import Sample, shared_start
 from uctpt_core.engine.sensitivity import exact_sensitivity, hutchinson_sensitivity
 from uctpt_core.features import view_settings
@@ -83,6 +85,14 @@ def test_hutchinson_converges_to_the_squared_norm(tiny, views, of):
     exact = exact_sensitivity(point, of)
     error = (hutchinson_sensitivity(point, 400, of, "test") / exact - 1).abs()
     assert error.mean() < 2 * (2 / 400) ** 0.5  # twice the estimator's standard error
+
+
+def test_both_exact_jacobians_share_one_backward_pass_for_each_view(tiny, views):
+    point = shared_start(PromptedModel(tiny, CLASSES), Sample("", *tiny.encode_views([views])))
+    with mock.patch.object(Linearised, "pull", autospec=True, side_effect=Linearised.pull) as pull:
+        exact_sensitivity(point, "logits")
+        exact_sensitivity(point, "probabilities")
+    assert pull.call_count == len(views)
 
 
 def test_more_steps_equal_plain_adamw_on_the_first_steps_views(tiny, baseline, views):

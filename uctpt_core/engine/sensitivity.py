@@ -32,12 +32,17 @@ def hutchinson_sensitivity(point: Point, probes: int, of: str, draw: str) -> Ten
 
 
 def exact_sensitivity(point: Point, of: str) -> Tensor:
-    """‖J_c‖² from the whole Jacobian. Eq. 33."""
-    rows = []
+    """‖J_c‖² from the whole Jacobian, ``of`` "logits" or "probabilities". Eq. 33."""
+    return point.once_for_all_methods("exact", partial(_exact_sensitivities, point))[of]
+
+
+def _exact_sensitivities(point: Point) -> dict[str, Tensor]:
+    """Both kinds at once: the backward passes are nearly all of the cost, and they are the same."""
+    of_logits, of_probabilities = [], []
     for p, jacobian in zip(point.logits.softmax(-1), _logit_jacobians(point), strict=True):
-        moved = jacobian.T if of == "logits" else softmax_tangent(p, jacobian.T)
-        rows.append(moved.square().sum(0))
-    return torch.stack(rows)
+        of_logits.append(jacobian.T.square().sum(0))
+        of_probabilities.append(softmax_tangent(p, jacobian.T).square().sum(0))
+    return {"logits": torch.stack(of_logits), "probabilities": torch.stack(of_probabilities)}
 
 
 def _logit_jacobians(point: Point) -> Iterator[Tensor]:

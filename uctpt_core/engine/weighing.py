@@ -60,7 +60,7 @@ def _variance(point: Point, settings: Settings, draw: str) -> Tensor:
 def _jacobian(point: Point, settings: Settings, draw: str) -> Tensor:
     of = settings.jacobian_of
     if settings.jacobian == "exact":  # Eq. 13 takes the norm, Eq. 36 its square.
-        sensitivity = point.once_for_all_methods(of, lambda: exact_sensitivity(point, of)).sqrt()
+        sensitivity = exact_sensitivity(point, of).sqrt()
     else:
         p = point.logits.softmax(-1)
         likely = uncertainty.likely_classes(p, settings.jacobian_mass, settings.jacobian_classes)
