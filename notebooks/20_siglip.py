@@ -105,10 +105,11 @@ for results in levels.of_this_model(eurosat):
 # In our `cpu` records, every method moves the confidence in the published direction. But two gaps
 # exceed sampling noise, and **both are unexplained**.
 #
-# - TPT adds about 40% more confidence than the table implies, and so do C-TPT, O-TPT and SaLS.
-#   They share TPT's loss and our images, so this may be one gap. A shorter prompt would take a smaller
-#   step: we tune all six of SigLIP's tokens for "a photo of a", and CoTS's code tunes four by default.
-#   That code, at commit 104997f, runs CLIP only, so we cannot see what its authors did for SigLIP.
+# - TPT, C-TPT, O-TPT and SaLS add about a third more confidence than the table implies, and CoTS takes
+#   about 40% more away. They share TPT's loss and our images, so this may be one gap. A shorter prompt
+#   would take a smaller step: we tune all six of SigLIP's tokens for "a photo of a", and CoTS's code
+#   tunes four by default. That code, at commit 104997f, runs CLIP only, so we cannot see what its
+#   authors did for SigLIP.
 # - Our SoC moves the confidence a little, and theirs hardly at all. Its published accuracy equals
 #   zero-shot's to two decimals on four of the eleven sets, EuroSAT among them.
 #
