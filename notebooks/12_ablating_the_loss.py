@@ -96,16 +96,21 @@ study.claims("Table 5")
 shapes = study.ablation("loss-shape", table="uc-tpt-table-05")
 
 # %% [markdown]
-# ### Tables 4 and 5 with the regulariser off
+# ### The three uncertainties, with the regulariser off
 #
-# Where the regulariser decides nearly every sign, it hides the rest. These repeat both tables without
-# it.
+# Where the regulariser decides nearly every sign, it hides the rest. So here is Table 4 without it.
 
 # %% tags=["hide-input"]
-alone = study.ablation("uncertainty-terms-alone", against="align + variance + jacobian")
-alone += study.ablation("loss-shape-alone", against="full")
-if not alone:
-    say("**Not recorded yet.** `uctpt record uncertainty-terms-alone loss-shape-alone` runs them.")
+ALL_THREE = "align + variance + jacobian"
+terms_alone = study.ablation("uncertainty-terms-alone", against=ALL_THREE)
+
+# %% [markdown]
+# ### The loss's shape, with the regulariser off
+#
+# And here is Table 5 without it.
+
+# %% tags=["hide-input"]
+_ = study.ablation("loss-shape-alone", against="full")
 
 # %% [markdown]
 # ### Table 8
@@ -154,18 +159,36 @@ for built in components:
         f"regulariser gives {regulariser:.1f}% of UC-TPT's signs, and the entropy loss {entropy:.1f}%, "
         "where chance would give 50%."
     )
-for shape in shapes:
-    no_gate = shape.same_signs("shape only", "uc-tpt").mean()
+for built, shape in zip(components, shapes, strict=True):
+    regulariser = built.rows["regulariser alone"]
+    gated, ungated = (shape.same_signs(row, regulariser).mean() for row in ("full", "shape only"))
+    confidence, accuracy = (
+        effect(shape, "shape only", metric, "full") for metric in ("confidence", "accuracy")
+    )
     say(
-        f"With {sample(shape)}, taking the gate away leaves {no_gate:.1f}% of the signs as they were, "
-        f"and {effect(shape, 'shape only', 'accuracy', 'full')}. The paper's Table 5 loses 20 points."
+        f"With {sample(shape)}, taking the gate away leaves "
+        f"{shape.same_signs('shape only', 'full').mean():.1f}% of the signs as they were, and the "
+        f"regulariser's share goes from {gated:.1f}% to {ungated:.1f}%. It {confidence}, and "
+        f"{accuracy}. The paper's Table 5 loses 20 points of accuracy."
+    )
+for results in terms_alone:
+    kept = {t: results.same_signs(t, ALL_THREE).mean() for t in ("align", "variance", "jacobian")}
+    first, second, third = sorted(kept, key=kept.get, reverse=True)
+    say(
+        f"With {sample(results)}, and no regulariser, **the `{first}` term alone gives "
+        f"{kept[first]:.1f}% of the signs that all three give**. `{second}` gives "
+        f"{kept[second]:.1f}%, and `{third}` {kept[third]:.1f}%."
     )
 
 # %% [markdown]
+# So in our `cpu` records the gate does act on SigLIP, though not as a brake: it shrinks the entropy
+# loss, and so hands more of the step to the regulariser. And one of its three uncertainties does
+# nearly all the work.
+#
 # ## Limits
 #
-# Where the regulariser decides nearly every sign, a change to the entropy loss shows little. The
-# first three rows under Figure 7 run without it, and so isolate the gate and the target. The
-# small model's two sets have seven and ten classes, and [The gate and the entropy target](07_gate.ipynb) shows that the target
+# Where the regulariser decides nearly every sign, a change to the entropy loss shows little. That
+# goes for Table 8 and Figures 10 and 11, which our `cpu` records have on the small model alone. All
+# the sets here have seven or ten classes, and [The gate and the entropy target](07_gate.ipynb) shows that the target
 # behaves differently with many. With this many rows, a few intervals will exclude zero by chance.
 # Conditioning depth is in [Shallow conditioning](05_conditioning.ipynb).
