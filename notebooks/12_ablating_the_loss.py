@@ -43,6 +43,7 @@ profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 # %% tags=["hide-input"]
 from uctpt_core.study.book import Study
 from uctpt_core.study.display import say
+from uctpt_core.study.experiments import EXPERIMENTS, key_of
 from uctpt_core.study.findings import effect, sample
 
 study = Study(profile)
@@ -159,18 +160,23 @@ for built in components:
         f"regulariser gives {regulariser:.1f}% of UC-TPT's signs, and the entropy loss {entropy:.1f}%, "
         "where chance would give 50%."
     )
-for built, shape in zip(components, shapes, strict=True):
-    regulariser = built.rows["regulariser alone"]
-    gated, ungated = (shape.same_signs(row, regulariser).mean() for row in ("full", "shape only"))
+for shape in shapes:
     confidence, accuracy = (
         effect(shape, "shape only", metric, "full") for metric in ("confidence", "accuracy")
     )
-    say(
+    sentences = (
         f"With {sample(shape)}, taking the gate away leaves "
-        f"{shape.same_signs('shape only', 'full').mean():.1f}% of the signs as they were, and the "
-        f"regulariser's share goes from {gated:.1f}% to {ungated:.1f}%. It {confidence}, and "
-        f"{accuracy}. The paper's Table 5 loses 20 points of accuracy."
+        f"{shape.same_signs('shape only', 'full').mean():.1f}% of the signs as they were. It "
+        f"{confidence}, and {accuracy}. The paper's Table 5 loses 20 points of accuracy."
     )
+    alone = key_of(EXPERIMENTS["components"].rows["regulariser alone"])
+    if all(alone in run.methods for run in shape.runs):  # Figure 7 may have run on other sets.
+        gated, ungated = (shape.same_signs(row, alone).mean() for row in ("full", "shape only"))
+        sentences += (
+            f" The regulariser alone gives {gated:.1f}% of the signs with the gate, and "
+            f"{ungated:.1f}% without it."
+        )
+    say(sentences)
 for results in terms_alone:
     kept = {t: results.same_signs(t, ALL_THREE).mean() for t in ("align", "variance", "jacobian")}
     first, second, third = sorted(kept, key=kept.get, reverse=True)
