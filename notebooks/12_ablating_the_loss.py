@@ -195,6 +195,6 @@ for results in terms_alone:
 #
 # Where the regulariser decides nearly every sign, a change to the entropy loss shows little. That
 # goes for Table 8 and Figures 10 and 11, which our `cpu` records have on the small model alone. All
-# the sets here have seven or ten classes, and [The gate and the entropy target](07_gate.ipynb) shows that the target
+# the sets in those records have seven or ten classes, and [The gate and the entropy target](07_gate.ipynb) shows that the target
 # behaves differently with many. With this many rows, a few intervals will exclude zero by chance.
 # Conditioning depth is in [Shallow conditioning](05_conditioning.ipynb).
