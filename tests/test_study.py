@@ -227,7 +227,7 @@ def test_a_block_gives_the_published_figure_for_our_model_and_set(results):
     assert "CoTS" not in block and "+14.22 on eurosat" in block
 
 
-def test_published_figures_outside_our_intervals_are_named(results, tmp_path):
+def test_published_figures_outside_our_intervals_are_named(results, tmp_path, monkeypatch):
     """Ours are all right, so zero-shot at 60% has an ECE of 40, and TPT at 70% one of 30."""
     (tmp_path / "cots-table-12.csv").write_text(
         "method,dataset,metric,value\n"
@@ -235,8 +235,7 @@ def test_published_figures_outside_our_intervals_are_named(results, tmp_path):
         "tpt,set3,accuracy,99.5\ntpt,set3,ece,0\nsoc,set3,ece,1\ntpt,set12,ece,1\n"
     )
     ours = Results(results.runs[:1], {name: name for name in ("zero-shot", "tpt", "1")})
-    for row in ours.rows:
-        ours._read[ours.runs[0].folder, row, frozenset(ours.paths[0])] = made_up_scores(row, 400)[0]
+    monkeypatch.setattr(Results, "scores", lambda _, row: made_up_scores(row, 400)[:1])
 
     levels = PublishedFigures("siglip", tmp_path)
     assert levels.agreement(ours) == (

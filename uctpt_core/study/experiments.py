@@ -184,7 +184,8 @@ EXPERIMENTS: dict[str, Experiment] = {
         deep_rows=_LATER,
         paper_only=("sun397",),
         siglip={"eurosat": 500, "cifar10": 200, "pets": 111},
-        siglip_rows=_TABLE_1_AND_LATER,
+        # A mean over sets has only the rows that every set has, and the book draws on these two.
+        siglip_rows=_TABLE_1_AND_LATER | _methods(("regulariser-only", "a-tpt-released")),
         clip={"eurosat": 100},
     ),
     "domain-shift": Experiment(
