@@ -27,7 +27,8 @@ rehearse: $(INSTALLED)  ## Run the GPU profiles at tiny scale, with random weigh
 
 # The order in which they matter. Whatever is already stored is passed over.
 IN_ORDER := zero-shot eurosat confident-errors full-jacobian readings components loss-shape \
-	loss-shape-alone uncertainty-terms uncertainty-terms-alone main biomedical domain-shift
+	loss-shape-alone uncertainty-terms uncertainty-terms-alone main biomedical domain-shift \
+	agreeing-views
 
 record: $(INSTALLED)  ## Go on recording CLIP and SigLIP on the CPU; DATA is the data root.
 	$(BIN)/uctpt record $(IN_ORDER) --device cpu --data-root $(DATA)

@@ -63,6 +63,8 @@ _CONTROLS = ("zero", "tpt-sals", "regulariser-only")
 _ALL = _methods((*PAPER_METHODS, *_VARIANTS, *_CONTROLS))
 # Table 1, SoC, and the rivals that cost no further pass of a tower.
 _TABLE_1_AND_LATER = _methods((*PAPER_METHODS, "zero", "tpt-sals")) | _LATER
+# The regulariser is zero where an image's views all agree. This row shows how often that is.
+_NO_REGULARISER = {"uc-tpt, no regulariser": variant(reg_weight=0)}
 _SIX = ("dtd", "pets", "caltech101", "ucf101", "flowers102", "aircraft")
 _NINE = (*_SIX, "eurosat", "cars", "food101-published")
 _FIVE = ("dtd", "flowers102", "pets", "eurosat", "cars")
@@ -183,7 +185,7 @@ EXPERIMENTS: dict[str, Experiment] = {
         keep=("geometry",),
         deep_rows=_LATER,
         paper_only=("sun397",),
-        siglip={"eurosat": 500, "cifar10": 200, "pets": 111},
+        siglip={"eurosat": 500, "cifar10": 100, "pets": 37},
         # A mean over sets has only the rows that every set has, and the book draws on these two.
         siglip_rows=_TABLE_1_AND_LATER | _methods(("regulariser-only", "a-tpt-released")),
         clip={"eurosat": 100},
@@ -192,9 +194,9 @@ EXPERIMENTS: dict[str, Experiment] = {
         _ALL,
         cpu=dict.fromkeys(PACS),
         gpu=(*PACS, *DOMAINNET),
-        deep_rows=_LATER,
+        deep_rows=_LATER | _NO_REGULARISER,
         siglip=dict.fromkeys(PACS, 28),
-        siglip_rows=_TABLE_1_AND_LATER,
+        siglip_rows=_TABLE_1_AND_LATER | _NO_REGULARISER,
     ),
     "natural-shift": Experiment(_ALL, cpu={}, gpu=NATURAL_SHIFTS, models=_BOTH, deep_rows=_LATER),
     "biomedical": Experiment(
@@ -205,6 +207,13 @@ EXPERIMENTS: dict[str, Experiment] = {
         deep_rows=_LATER,
         siglip={"busi": 60, "retina": 60},
         siglip_rows=_TABLE_1_AND_LATER,
+    ),
+    "agreeing-views": Experiment(
+        _methods(("zero-shot", "uc-tpt")) | _NO_REGULARISER,
+        cpu={},
+        gpu=("busi",),
+        models=("biomedclip",),
+        siglip={"busi": 15},
     ),
     "remote-sensing": Experiment(
         _ALL, cpu={}, gpu=REMOTE_SENSING, models=("remoteclip",), deep_rows=_LATER
