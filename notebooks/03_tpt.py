@@ -107,6 +107,6 @@ for results in found:
 #
 # ## Limits
 #
-# The small model is overconfident before any tuning, and so are CLIP and SigLIP on EuroSAT. Anything
-# that lowers their confidence will therefore lower their ECE. CLIP starts nearer to calibration on most
+# The small model is overconfident before any tuning, and so are CLIP and SigLIP on EuroSAT. There,
+# anything that lowers their confidence will lower their ECE. CLIP starts nearer to calibration on most
 # of the paper's sets, and there less confidence need not be better.

@@ -66,8 +66,8 @@ study = Study(profile)
 #
 # ### Table 1
 #
-# Accuracy and ECE with CLIP ViT-B/16, over ten sets. [The chapter on SigLIP](20_siglip.ipynb) puts each of our
-# SigLIP figures beside the one that the CoTS paper publishes.
+# Accuracy and ECE with CLIP ViT-B/16, over ten sets. [The chapter on SigLIP](20_siglip.ipynb) puts our
+# SigLIP figures on EuroSAT and Pets beside those that the CoTS paper publishes.
 
 # %% tags=["hide-input"]
 study.claims("Table 1")
@@ -267,7 +267,9 @@ for results in found:
 #
 # CLIP has one set of the paper's ten, and too few images to compare ECEs. The other two models cannot
 # confirm or refute a figure of CLIP's. All three start overconfident on most of these sets, and the
-# small model is far less accurate. Our Pets images come from that set's training split, and our CIFAR-10
-# images are JPEG copies. The intervals are not corrected for the many comparisons on this page. The
-# GPU profiles use Food101 with the two swapped class names of the published scripts, so that their
-# figures can be compared.
+# small model is far less accurate. Each set counts equally in a mean, so SigLIP's few Pets and CIFAR-10
+# images widen its intervals; [its own chapter](20_siglip.ipynb) has EuroSAT alone.
+#
+# Our Pets images come from that set's training split, and our CIFAR-10 images are JPEG copies. The
+# intervals are not corrected for the many comparisons on this page. The GPU profiles use Food101 with
+# the two swapped class names of the published scripts, so that their figures can be compared.

@@ -35,11 +35,13 @@ if not find_spec("uctpt_core"):
 profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 
 # %% tags=["hide-input"]
+import numpy as np
 import pandas as pd
 
 from uctpt_core.method.presets import preset
 from uctpt_core.method.regularisers import penalties
-from uctpt_core.study.book import Study
+from uctpt_core.report.tables import mean_text
+from uctpt_core.study.book import INTERVALS, Study
 from uctpt_core.study.display import say, show
 from uctpt_core.study.findings import overconfidence
 
@@ -116,8 +118,9 @@ study.published("uc-tpt-table-12", "ImageNet's variants with CLIP ViT-B/16, in p
 #
 # ### Figure 6
 #
-# Eleven biomedical sets, with BiomedCLIP ([Zhang et al., 2024](../book/references.bib "zhang2024biomedclip")). Its text tower is a BERT, so
-# here the conditioning of [Shallow conditioning](05_conditioning.ipynb) does act.
+# The paper has eleven biomedical sets, with BiomedCLIP ([Zhang et al., 2024](../book/references.bib "zhang2024biomedclip")). Its text tower is a BERT, so
+# there the conditioning of [Shallow conditioning](05_conditioning.ipynb) does act. Our `cpu` records have SigLIP, which is no medical
+# model, on two of them: breast ultrasound (BUSI) and photographs of the retina.
 
 # %% tags=["hide-input"]
 study.claims("Figure 6")
@@ -135,6 +138,36 @@ study.published("uc-tpt-figure-16", "ECE in percent")
 found += study.benchmark("remote-sensing")
 
 # %% [markdown]
+# ## When the views all agree
+#
+# [The regulariser](08_topology.ipynb "eq-topology") acts on pairs of views that name different classes. Where all 64 name the same
+# class it is zero, and the entropy target takes the step alone. We find those images by running UC-TPT
+# again without its regulariser: their logits stay as they were.
+
+# %%
+ALONE = "uc-tpt, no regulariser"
+for results in [*found, *study.results("agreeing-views")]:
+    if ALONE not in results.rows:
+        continue
+    table = {}
+    for name, one in results.each().items():
+        ours, alone, before = (one.scores(row)[0] for row in ("uc-tpt", ALONE, "zero-shot"))
+        is_inert = np.abs(ours.logits - alone.logits).max(axis=1) < 1e-3
+        change = 100 * (ours.confidence - before.confidence)
+        table[name] = {
+            "Regulariser inert": f"{is_inert.sum()} of {len(is_inert)}",
+            "Δ confidence there": mean_text(change[is_inert], 1),
+            "Δ confidence elsewhere": mean_text(change[~is_inert], 1),
+        }
+    caption = f"UC-TPT minus zero-shot, in points. {results.source} {INTERVALS}"
+    show(pd.DataFrame(table).T, caption)
+
+# %% [markdown]
+# In our `cpu` records, that explains UC-TPT's lead on BUSI. SigLIP calls nearly every view a normal
+# scan, so the regulariser is inert. With only three classes, [the target](07_gate.ipynb) softens confident views. It
+# cannot tell which answers are wrong, and softens the right ones too. On PACS the views seldom all agree,
+# except on photographs.
+#
 # ## Finding
 
 # %% tags=["hide-input"]
@@ -144,6 +177,10 @@ for results in found:
 # %% [markdown]
 # ## Limits
 #
-# The small model knows only ImageNet's photographs, so on drawings it is often wrong and still
-# confident. The paper names neither RemoteCLIP's architecture nor its test splits;
+# Neither model is a good test here. The small one knows only ImageNet's photographs, so on drawings it
+# is often wrong and still confident. SigLIP gets nearly all of our PACS images right, which leaves
+# little to calibrate; on a domain with no error, the oracle's temperature means nothing. On the two
+# medical sets SigLIP is confident and near chance, so anything that lowers its confidence helps.
+#
+# The paper names neither RemoteCLIP's architecture nor its test splits;
 # [Datasets](../book/datasets.md) gives ours.

@@ -75,7 +75,8 @@ say(
 
 # %% [markdown]
 # Most of the open ones are about ECE, the expected calibration error, which takes thousands of
-# images. Confidence, and its excess over accuracy, take far fewer.
+# images. Confidence, and its excess over accuracy, take far fewer. The figures below are means over
+# sets; [SigLIP's chapter](20_siglip.ipynb) has its largest set, EuroSAT, alone.
 
 # %% tags=["hide-input"]
 for results in study.results("main", record=False):

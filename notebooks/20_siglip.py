@@ -113,8 +113,28 @@ for results in levels.of_this_model(eurosat):
 # - Our SoC moves the confidence a little, and theirs hardly at all. Its published accuracy equals
 #   zero-shot's to two decimals on four of the eleven sets, EuroSAT among them.
 #
+# ### Every method on Pets
+#
+# Our `cpu` records have one image of each breed, so only a gross error would show here.
+
+# %% tags=["hide-input"]
+for results in levels.of_this_model(study.results("main", record=False)):
+    if pets := results.each().get("pets"):
+        caption = f"In percent. Published: CoTS's Table 12. {pets.source} {INTERVALS}"
+        show(levels.beside(pets).dropna(), caption, fold="Accuracy and ECE on Pets")
+        say(levels.agreement(pets))
+
+# %% [markdown]
 # ## Does UC-TPT do anything that one temperature does not?
 #
+# First, here is UC-TPT beside the paper's own rivals on EuroSAT alone. That is SigLIP's largest sample,
+# and a sharper test than the mean over sets in [Main results](09_main_results.ipynb).
+
+# %% tags=["hide-input"]
+for results in levels.of_this_model(eurosat):
+    say(overconfidence(results, ["tpt", "o-tpt", "zero-shot"]))
+
+# %% [markdown]
 # CoTS takes TPT's step, and then fits one temperature for the image, so that its most confident crops
 # are as confident as they were before the step
 # ([`matching_temperature`](../uctpt_core/method/predictions.py "uctpt_core.method.predictions.matching_temperature")). It needs no label. E-CoTS also
