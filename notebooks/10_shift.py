@@ -40,7 +40,7 @@ import pandas as pd
 
 from uctpt_core.method.presets import preset
 from uctpt_core.method.regularisers import penalties
-from uctpt_core.report.tables import mean_text
+from uctpt_core.report.tables import ORACLE, mean_text
 from uctpt_core.study.book import INTERVALS, Study
 from uctpt_core.study.display import say, show
 from uctpt_core.study.findings import overconfidence
@@ -71,6 +71,9 @@ study.claims("Figure 12")
 found = study.benchmark("domain-shift")
 
 # %% tags=["hide-input"]
+for results in found:
+    # On a domain with no error the oracle's interval is huge, and would flatten the others.
+    del results.rows[ORACLE]
 study.differences(found, against="zero-shot")
 
 # %% [markdown]
@@ -179,8 +182,9 @@ for results in found:
 #
 # Neither model is a good test here. The small one knows only ImageNet's photographs, so on drawings it
 # is often wrong and still confident. SigLIP gets nearly all of our PACS images right, which leaves
-# little to calibrate; on a domain with no error, the oracle's temperature means nothing. On the two
-# medical sets SigLIP is confident and near chance, so anything that lowers its confidence helps.
+# little to calibrate. On a domain with no error, the oracle's temperature falls to its lower limit, and
+# one error would cost it dearly: hence its wide interval in NLL. On the two medical sets SigLIP is
+# confident and near chance, so anything that lowers its confidence helps.
 #
 # The paper names neither RemoteCLIP's architecture nor its test splits;
 # [Datasets](../book/datasets.md) gives ours.
