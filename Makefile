@@ -25,19 +25,19 @@ rehearse: $(INSTALLED)  ## Run the GPU profiles at tiny scale, with random weigh
 	$(BIN)/python -m tools.notebooks rehearse $(ONLY)
 	$(BIN)/python -m tools.gpu --rehearse
 
-# The order in which they matter. Whatever is already stored is passed over.
-IN_ORDER := zero-shot eurosat confident-errors full-jacobian readings components loss-shape \
-	loss-shape-alone uncertainty-terms uncertainty-terms-alone main biomedical domain-shift \
-	agreeing-views
+# In the order in which they matter. Whatever is already stored is passed over.
+IN_ORDER := fixed-prompts mixed-precision table-1 clip-ablations table-6 table-14 table-10 \
+	further-sets
 
-record: $(INSTALLED)  ## Go on recording CLIP and SigLIP on the CPU; DATA is the data root.
+record: $(INSTALLED)  ## Go on recording CLIP on the CPU; DATA is a root with the complete sets.
 	$(BIN)/uctpt record $(IN_ORDER) --device cpu --data-root $(DATA)
 
 gpu:  ## On a GPU: its tests, float16 against float32, and the benchmark. It installs nothing.
 	$(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON)) -m tools.gpu
 
 verify: $(INSTALLED)  ## Recompute a sample of the stored CPU records; DATA is the data root.
-	$(BIN)/uctpt verify results/measured/cpu --seconds 20 --optional ViT-B-16 --data-root $(DATA)
+	$(BIN)/uctpt verify results/measured/cpu --seconds 3 --minutes 8 --optional ViT-B-16,RN50 \
+		--data-root $(DATA)
 
 mutants: $(INSTALLED)  ## Break a copy of the core in known ways; a test must notice each.
 	$(BIN)/python -m tools.mutants

@@ -71,7 +71,7 @@ layer_norm(torch.stack([token, token + 10]), [3])
 # one number to each prompt token, and then a whole vector, and look at the text features.
 
 # %%
-from uctpt_core.models.prompted import PromptedModel
+from uctpt_core.engine.prompted import PromptedModel
 
 changes = {}
 for model in (uctpt.load_model("ViT-B-16:random", precision="float32"), study.model):

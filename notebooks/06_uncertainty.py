@@ -95,8 +95,8 @@ estimates.tolist(), float(estimates.mean())
 # ### How fast does the estimate converge?
 
 # %%
+from uctpt_core.engine.prompted import PromptedModel
 from uctpt_core.features import encode_image, view_settings
-from uctpt_core.models.prompted import PromptedModel
 
 model = study.model
 towers = PromptedModel(model, ["tabby cat", "egyptian cat", "tiger", "lynx", "fox", "dog"])

@@ -118,7 +118,8 @@ readings = study.ablation("readings")
 # ZERO ([Farina et al., 2024](../book/references.bib "farina2024")) lets the confident views vote and takes no step. SaLS
 # ([Murugesan et al., 2024](../book/references.bib "murugesan2024")) maps TPT's logits back to their range before the step. `regulariser-only`
 # takes O-TPT's step without looking at the image. The oracle fits one temperature on labels.
-# [SigLIP, the later rivals, and our reading](20_siglip.ipynb) adds CoTS, which fits one without.
+# [SigLIP, the later rivals, and our reading](20_siglip.ipynb) adds CoTS, which fits one without. ZERO needs crops of its own, and is
+# recorded only under the GPU profiles.
 
 # %%
 cheap = ["zero-shot", "zero", "tpt-sals", "regulariser-only", "temperature-oracle"]

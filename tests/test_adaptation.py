@@ -14,11 +14,11 @@ from uctpt_core.bench.workload import SIX
 from uctpt_core.data.views import make_views
 from uctpt_core.engine.linearised import Linearised
 from uctpt_core.engine.point import Sample, shared_start
+from uctpt_core.engine.prompted import PromptedModel
 from uctpt_core.engine.sensitivity import exact_sensitivity, hutchinson_sensitivity
 from uctpt_core.features import view_settings
 from uctpt_core.method import objectives, regularisers
 from uctpt_core.models.loading import create_clip
-from uctpt_core.models.prompted import PromptedModel
 from uctpt_core.models.prompts import manual_features
 
 
@@ -126,7 +126,7 @@ def mean_cosine(text):
 def test_one_step_moves_each_regulariser_its_way(tiny, views, regulariser, quantity, direction):
     before = manual_features(tiny.text, CLASSES)
     result = predict(tiny, views, "regulariser-only", regularisers=regulariser, lr=1e-4)
-    labels = result.outcome.view_logits.argmax(1)
+    labels = result.outcome.view_logits_before.argmax(1)
 
     def weighted_similarity(text):
         weights = 1 - before[labels] @ before[labels].T
@@ -148,7 +148,7 @@ def test_one_step_lowers_each_objective(tiny, views, objective):
         entropy = objectives.entropy(logits, 0.1)
         return (entropy if objective == "entropy" else (entropy - target) ** 2).mean()
 
-    assert quantity(after) < quantity(result.outcome.view_logits)
+    assert quantity(after) < quantity(result.outcome.view_logits_before)
 
 
 VECTOR = {"injection": "vector"}
@@ -341,3 +341,32 @@ def test_a_models_defaults_give_way_to_a_methods_own(tiny):
 def test_settings_check_their_weights_however_they_are_made():
     with pytest.raises(uctpt.InputError, match="one for each"):
         uctpt.Settings(reg_weight=[1, 2])
+
+
+FIXED = [
+    {"method": "regulariser-only"},
+    {"method": "regulariser-only", "regularisers": "topology,angular", "pairs": "all", "steps": 2},
+    {"method": "uc-tpt", "objective": "none", "regularisers": "dispersion"},
+]
+
+
+@pytest.mark.parametrize("options", FIXED, ids=str)
+def test_a_fixed_prompt_takes_one_view_and_no_text_pass_after_the_first_image(tiny, options):
+    seen = []
+    watched = replace(tiny, image=lambda views: seen.append(len(views)) or tiny.image(views))
+    classify = uctpt.Classifier(watched, CLASSES, **options)
+    classify(picture(0)).steps[0].gradient.zero_()  # A caller cannot harm what is kept.
+    with mock.patch.object(type(tiny.text), "encode", side_effect=AssertionError):
+        result = classify(picture(1))
+    assert seen == [1, 1]
+    # A user's prediction may read the crops, so this takes the step afresh, with all of them.
+    slow = uctpt.Classifier(tiny, CLASSES, **options, prediction=lambda s: s.logits[0])(picture(1))
+    assert len(slow.view_logits) == 64
+    torch.testing.assert_close(result.logits, slow.logits)
+    torch.testing.assert_close(result.steps[0].gradient, slow.steps[0].gradient)
+    assert result.confidence_before == pytest.approx(slow.confidence_before)
+
+
+def test_a_regulariser_that_reads_the_views_labels_gets_all_of_them(tiny):
+    classify = uctpt.Classifier(tiny, CLASSES, "regulariser-only", regularisers="topology")
+    assert not torch.equal(classify(picture(3)).prompt, classify(picture(1)).prompt)

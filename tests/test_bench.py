@@ -59,7 +59,7 @@ def test_time_is_put_down_to_the_part_that_spent_it(tiny_name, tmp_path, monkeyp
     monkeypatch.setattr(meters, "_now", lambda: clock[0])
     monkeypatch.setattr(ClipViT, "__call__", costing(ClipViT.__call__, lambda _, views: len(views)))
     monkeypatch.setattr(ClipText, "encode", costing(ClipText.encode, lambda *_: 100))
-    monkeypatch.setattr(torch, "mm", costing(lambda *_, **__: None, lambda *_: 1000))
+    monkeypatch.setattr(meters, "onednn_linear", costing(lambda *_, **__: None, lambda *_: 1000))
     work = Workload(tiny_name, 5, 1, "cpu", options={"views": 4})
     result = cases.measure(work, "tpt", tmp_path)
     assert [result[f"{part}seconds"] for part in ("", "image_", "text_")] == [104, 4, 100]

@@ -13,9 +13,9 @@ import uctpt_core as uctpt
 from tiny import picture
 from tools.rehearsal import trainer_state
 from uctpt_core.engine.point import Sample, shared_start
+from uctpt_core.engine.prompted import PromptedModel
 from uctpt_core.engine.sensitivity import exact_sensitivity
 from uctpt_core.models.loading import create_clip
-from uctpt_core.models.prompted import PromptedModel
 
 CLASSES = ["cat", "great dane", "owl"]
 
@@ -107,7 +107,7 @@ def test_a_tpt_step_from_each_trainer_on_vit_b_16(real, save, trainer, size):
     classify = uctpt.Classifier(model, CLASSES, "tpt", checkpoint=save(state), select=1)
     result, before = classify.predict_views(views), logits(start.requires_grad_())
     (gradient,) = torch.autograd.grad(torch.special.entr(before.softmax(1).mean(0)).sum(), start)
-    torch.testing.assert_close(result.outcome.view_logits, before, atol=1e-4, rtol=0)
+    torch.testing.assert_close(result.outcome.view_logits_before, before, atol=1e-4, rtol=0)
     assert (result.steps[0].gradient - gradient).norm() < 1e-3 * gradient.norm()
     torch.testing.assert_close(result.logits, logits(result.prompt)[0], atol=1e-4, rtol=0)
 

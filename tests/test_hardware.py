@@ -1,5 +1,7 @@
 """Reduced precision, device placement, bounded memory and running out of it."""
 
+import gc
+import weakref
 from dataclasses import replace
 
 import pytest
@@ -12,10 +14,10 @@ from uctpt_core.data.views import ViewSettings, make_views, view_batches
 from uctpt_core.engine.adapt import adapt
 from uctpt_core.engine.linearised import Linearised
 from uctpt_core.engine.point import Sample
+from uctpt_core.engine.prompted import PromptedModel
 from uctpt_core.features import encode_image, view_settings
 from uctpt_core.method.uncertainty import RunningRange
 from uctpt_core.models import hardware
-from uctpt_core.models.prompted import PromptedModel
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
@@ -133,3 +135,16 @@ def test_uc_tpt_at_1000_classes_fits_4_gb_of_a_gpu():
     result = uctpt.Classifier(uctpt.load_model("ViT-B-16:random"), class_names(1000))(picture(0))
     assert result.logits.isfinite().all()
     assert torch.cuda.max_memory_allocated() < 4e9
+
+
+@pytest.mark.parametrize("method", ["uc-tpt", "o-tpt"])
+def test_a_dropped_classifier_frees_its_graph_without_the_garbage_collector(tiny, method):
+    classify = uctpt.Classifier(tiny, CLASSES, method, views=4)
+    result = classify(picture(0))
+    graph = weakref.ref(classify.panel.towers[method].kept.text_tower)
+    gc.disable()
+    try:
+        del classify
+        assert graph() is None and result.label in CLASSES
+    finally:
+        gc.enable()

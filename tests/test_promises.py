@@ -14,12 +14,12 @@ import pytest
 import uctpt_core as uctpt
 from uctpt_core.cli import parser
 from uctpt_core.data.catalogue import DATASETS
-from uctpt_core.engine.adapt import Outcome, Step
-from uctpt_core.engine.weighing import Weights
+from uctpt_core.engine.outcome import Outcome, Step, Weights
 from uctpt_core.evaluation.writer import Writer
 from uctpt_core.method.settings import _choices
 from uctpt_core.models.loading import NAMED
 from uctpt_core.study.experiments import EXPERIMENTS
+from uctpt_core.study.reproduction import REPRODUCTION
 
 HERE = Path(__file__).parent
 
@@ -53,7 +53,8 @@ def interface():
         if inspect.isfunction(thing) or name in ("Classifier", "Panel", "FeatureCache", "Dataset"):
             yield from signature_facts(name, thing)
         if dataclasses.is_dataclass(thing):
-            yield from (f"{name}.{field.name}" for field in dataclasses.fields(thing))
+            fields = [field.name for field in dataclasses.fields(thing)]
+            yield from (f"{name}.{field}" for field in fields if field != "_in_bfloat16")
         if inspect.isclass(thing) and name != "Settings":
             for member, value in vars(thing).items():
                 if member == "__call__" or not member.startswith("_"):
@@ -67,7 +68,7 @@ def interface():
         "method": uctpt.METHODS,
         "dataset": DATASETS,
         "model": NAMED,
-        "experiment": EXPERIMENTS,
+        "experiment": EXPERIMENTS | REPRODUCTION,
     }
     yield from (f"{kind} {name}" for kind, names in named.items() for name in names)
 

@@ -345,3 +345,25 @@ def test_columns_may_name_the_keys_and_a_misspelt_one_is_named(go):
     pd.testing.assert_frame_equal(chosen, run.records()[["method", "path", "label"]])
     with pytest.raises(uctpt.InputError, match="lable"):
         run.records(columns=["lable"])
+
+
+def test_what_a_method_states_overrides_the_datasets_default(go, tiny, animals):
+    run = go(methods=["tpt", "zero"], views=16, limit=2)
+    stored = {name: entry["settings"]["augmix"] for name, entry in run.manifest["methods"].items()}
+    assert stored == {"tpt": True, "zero": False}
+    path = run.records("zero").path[0]
+    plain_crops = uctpt.Classifier(tiny, run.classes, "zero", views=16, augmix=False)
+    assert np.array_equal(run.records("zero").logits[0], plain_crops(animals / path).logits)
+    asked = go("asked", ["zero"], augmix=True, limit=1)
+    assert asked.manifest["methods"]["zero"]["settings"]["augmix"]
+
+
+def test_part_of_a_set_verifies_a_run_on_all_of_it(go, tiny, animals):
+    run, dataset = go(limit=6), uctpt.load_dataset(animals)
+    stored = set(run.records().path)
+    others = tuple(item for item in dataset.items if item.path not in stored)
+    one = next(item for item in dataset.items if item.path in stored)
+    verdict = verify(run, tiny, None, dataset=replace(dataset, items=(one, *others)))
+    assert verdict.passed and {path for _, path in verdict.gaps} == {one.path}
+    with pytest.raises(uctpt.InputError, match="None of the images"):
+        verify(run, tiny, None, dataset=replace(dataset, items=others))

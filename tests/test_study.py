@@ -25,6 +25,7 @@ from uctpt_core.study.findings import effect, overconfidence, sample
 from uctpt_core.study.plots import pareto_front
 from uctpt_core.study.published import results_folder
 from uctpt_core.study.recording import Recorder
+from uctpt_core.study.reproduction import REPRODUCTION
 
 MEASURED = Path(__file__).parents[1] / "results" / "measured"
 
@@ -53,14 +54,16 @@ def test_stored_records_have_the_settings_that_the_list_names():
             options = {"injection": "none"} if job.model == "small" else {}
             options |= {name: value for name, value in job.methods[key].items() if name != "method"}
             assert uctpt.Settings(**stored) == preset(method, **options)
-    assert sum(file.stat().st_size for file in MEASURED.rglob("*") if file.is_file()) < 40e6
+    assert sum(file.stat().st_size for file in MEASURED.rglob("*") if file.is_file()) < 45e6
 
 
 def test_stored_records_are_complete_or_the_readme_says_that_they_are_not(shared):
     status = Recorder("cpu", MEASURED, shared / "data").status()
-    unfinished = status[status.recorded != status.wanted].run.map(str)
-    assert [run for run in unfinished if "siglip_" not in run or "zero-shot" in run] == []
-    says_so = "SigLIP's records are not complete" in (MEASURED.parents[1] / "README.md").read_text()
+    unfinished = status[status.recorded != status.wanted].run
+    assert [run for run in unfinished if run.parent.name not in REPRODUCTION] == []
+    says_so = "are not recorded yet" in " ".join(
+        (MEASURED.parents[1] / "README.md").read_text().split()
+    )
     assert says_so == (len(unfinished) > 0)
 
 

@@ -16,14 +16,14 @@ from safetensors.torch import save_file
 from torch.nn.functional import normalize
 
 import uctpt_core as uctpt
-from tiny import CLASSES, perturb, picture, write_tiny_clip
+from tiny import CLASSES, check_mixed, perturb, picture, write_tiny_clip
 from uctpt_core.data.views import make_views
 from uctpt_core.engine.linearised import Linearised
+from uctpt_core.engine.prompted import PromptedModel
 from uctpt_core.features import view_settings
 from uctpt_core.models import small as small_model
 from uctpt_core.models.hardware import choose_hardware
 from uctpt_core.models.loading import _resolve, create_clip
-from uctpt_core.models.prompted import PromptedModel
 from uctpt_core.models.prompts import MANUAL
 from uctpt_core.models.weights import OPENAI_EXTRAS
 from uctpt_core.models.wrapping import wrap_clip
@@ -74,6 +74,7 @@ def check_image(model, network, first_stage):
     mean = seen[0].mean((0, 2, 3) if seen[0].ndim == 4 else (0, 1))
     torch.testing.assert_close(stages[0], mean, atol=1e-4, rtol=1e-4)
     assert (len(stages), features.shape[1]) == (model.stages, model.channels)
+    check_mixed(model, views)
 
 
 def wrapped(network, tokenizer):
@@ -228,6 +229,7 @@ def test_other_architectures_take_the_general_path(tmp_path, views, change):
     check_text(model, network.token_embedding, lambda: network.encode_text(tokens))
     theirs = network.encode_image(views, normalize=True)
     torch.testing.assert_close(model.encode_views([views])[0], theirs, atol=1e-5, rtol=0)
+    check_mixed(model, views)
 
 
 def test_an_input_that_is_not_square_is_refused(tmp_path):

@@ -14,10 +14,10 @@ import uctpt_core as uctpt
 from tiny import CLASSES, perturb, picture
 from uctpt_core.data.views import make_views
 from uctpt_core.engine.point import Sample, shared_start
+from uctpt_core.engine.prompted import PromptedModel
 from uctpt_core.engine.sensitivity import exact_sensitivity
 from uctpt_core.features import view_settings
 from uctpt_core.models.loading import TRANSFORMERS, create_clip, create_network
-from uctpt_core.models.prompted import PromptedModel
 from uctpt_core.models.prompts import MANUAL
 from uctpt_core.models.text import ClipText
 

@@ -10,8 +10,8 @@ from skimage import data
 import uctpt_core as uctpt
 from tiny import CLASSES, draws, picture
 from uctpt_core import uc_tpt
+from uctpt_core.engine.prompted import PromptedModel
 from uctpt_core.features import encode_image, view_settings
-from uctpt_core.models.prompted import PromptedModel
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 

@@ -1,5 +1,7 @@
 """A CLIP small enough for any test, with seeded random weights."""
 
+from dataclasses import replace
+
 import numpy as np
 import open_clip
 import torch
@@ -51,3 +53,12 @@ def draws(image, views, channels=32, prompt_shape=(4, 32)):
     noise = stream(name, "noise").standard_normal((5, views, channels), "f")
     probe = stream(name, "probe", 0).choice((-1.0, 1.0), prompt_shape)
     return torch.from_numpy(noise), torch.from_numpy(probe).float()
+
+
+def check_mixed(model, views):
+    """The plain view is untouched, and the crops move as far as eight bits of precision allow."""
+    mixed = replace(model, hardware=replace(model.hardware, precision="mixed"))
+    exact, found = (each.encode_views([views[:1], views[1:]])[0] for each in (model, mixed))
+    assert torch.equal(found[0], exact[0])
+    distances = (found - exact)[1:].norm(dim=1)
+    assert distances.min() > 1e-5 and distances.max() < 0.1

@@ -13,16 +13,15 @@ from torch import Tensor
 from uctpt_core.data.cache import FeatureCache
 from uctpt_core.data.dataset import check_classes, descriptions_in, sentences_by_class
 from uctpt_core.data.images import ImageLike, image_digest, read_image
-from uctpt_core.engine.adapt import adapt, conditioning_acts
-from uctpt_core.engine.weighing import Carried
+from uctpt_core.engine.adapt import adapt, conditioning_acts, needs_crops
+from uctpt_core.engine.prompted import PromptedModel
 from uctpt_core.errors import MAX_VIEWS, InputError, first_line
 from uctpt_core.features import Samples, view_settings
 from uctpt_core.method.forms import wrong_form
-from uctpt_core.method.predictions import ONE_VIEW_PREDICTIONS, prediction_of
 from uctpt_core.method.presets import METHODS, preset
 from uctpt_core.method.settings import Settings, make_settings
+from uctpt_core.method.uncertainty import RunningRange
 from uctpt_core.models.model import Model
-from uctpt_core.models.prompted import PromptedModel
 from uctpt_core.prediction import Prediction
 
 
@@ -60,7 +59,7 @@ class Panel:
     ) -> None:
         self.model, self.classes = model, check_classes(classes)
         self.methods, self.seed, self.cache = dict(methods), seed, cache
-        self.running = {name: Carried() for name in methods}
+        self.running = {name: RunningRange() for name in methods}
         self.towers: dict[str, PromptedModel] = {}
         by_start: dict[Hashable, PromptedModel] = {}  # Methods with one start share its work.
         for name, settings in methods.items():
@@ -97,6 +96,11 @@ class Panel:
     def conditioned(self, method: str) -> bool:
         """Whether the untrained mapper of Eq. 22 affects this method's results."""
         return conditioning_acts(self.methods[method], self.model.text.ignores_scalars)
+
+    def views_needed(self, method: str) -> int:
+        """How many views of an image are encoded for a method: one, if it reads no crop."""
+        settings = self.methods[method]
+        return settings.views if needs_crops(self.towers[method], settings) else 1
 
     def save_state(self, method: str) -> list[float] | None:
         """What a method carries from one image to the next; None for nearly all methods."""
@@ -148,19 +152,19 @@ class Panel:
         self, source: Image.Image | Tensor, digest: str, only: Collection[str] | None
     ) -> dict[str, Prediction]:
         # Most views first, so that the others can take a prefix of them.
-        names = sorted(self.methods if only is None else only, key=self._views, reverse=True)
+        names = sorted(self.methods if only is None else only, key=self.views_needed, reverse=True)
         samples = Samples(self.model, source, digest, self.cache)
         predictions = {}
 
         def release() -> None:
             samples.clear()
             for towers in self.towers.values():
-                towers.shared.clear()
+                towers.release()
 
         def predict(name: str) -> Prediction:
             running = replace(self.running[name])  # A failed attempt must leave no trace.
             towers, settings = self.towers[name], self.methods[name]
-            views = view_settings(self.model, self._views(name), settings.augmix, self.seed)
+            views = view_settings(self.model, self.views_needed(name), settings.augmix, self.seed)
             sample = samples.get(views, towers, with_stages=self.conditioned(name))
             outcome = adapt(towers, sample, settings, self.seed, running)
             logits = outcome.logits.cpu()
@@ -174,14 +178,7 @@ class Panel:
         with torch.inference_mode(False), torch.enable_grad():
             for name in names:
                 predictions[name] = self.model.hardware.retrying(partial(predict, name), release)
-        samples.clear()
         return {name: predictions[name] for name in self.methods if name in predictions}
-
-    def _views(self, name: str) -> int:
-        """How many views a method needs."""
-        settings = self.methods[name]
-        plain_is_enough = prediction_of(settings) in ONE_VIEW_PREDICTIONS and not settings.tunes
-        return 1 if plain_is_enough and not self.conditioned(name) else settings.views
 
 
 class Classifier:

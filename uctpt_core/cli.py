@@ -111,11 +111,12 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("folder", type=Path, metavar="DIR")
     sub.add_argument("--images", type=_count, default=3, metavar="N", help="of each run (3)")
     sub.add_argument("--seconds", type=float, help="begin no further image of a run after this")
+    sub.add_argument("--minutes", type=float, help="begin no further run after this")
     sub.add_argument("--seed", type=int, default=0, help="decides the sample")
     sub.add_argument("--device", help="default: the kind that made the records")
     sub.add_argument("--dataset", metavar="PATH", help="where your own images are now")
     sub.add_argument(
-        "--optional", metavar="MODEL", help="pass over its runs if it cannot be loaded"
+        "--optional", metavar="MODELS", help="pass over their runs if weights or images are missing"
     )
 
     sub = command("bench", "time the tuned path beside a plain baseline", _hardware, _json)
@@ -152,7 +153,7 @@ def _model(sub: argparse.ArgumentParser) -> None:
 
 def _hardware(sub: argparse.ArgumentParser) -> None:
     sub.add_argument("--device", help="default: cuda when present")
-    sub.add_argument("--precision", help="float32, float16 or bfloat16; default: by device")
+    sub.add_argument("--precision", help="float32, float16, bfloat16 or mixed; default: by device")
 
 
 def _classes(sub: argparse.ArgumentParser) -> None:

@@ -4,8 +4,10 @@ Modules that import torch are imported where they are needed, after the input is
 """
 
 import json
+import math
 import os
 import sys
+import time
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -21,7 +23,7 @@ from uctpt_core.data.cache import FeatureCache
 from uctpt_core.data.catalogue import DATASETS
 from uctpt_core.data.dataset import Dataset, check_classes
 from uctpt_core.data.images import find_images
-from uctpt_core.data.loading import load_dataset, root_folder
+from uctpt_core.data.loading import MissingDataset, load_dataset, root_folder
 from uctpt_core.errors import InputError, first_line
 from uctpt_core.evaluation.manifest import MANIFEST, stored_precision
 from uctpt_core.evaluation.records import Run, find_runs
@@ -31,6 +33,7 @@ from uctpt_core.method.presets import PAPER_METHODS
 from uctpt_core.report.comparison import compare
 from uctpt_core.report.export import check_is_an_export, prediction_rows, write_csv
 from uctpt_core.report.tables import inputs_of, report_text, summarise
+from uctpt_core.seeds import stream
 
 NAMES_SHOWN = 5
 
@@ -201,25 +204,46 @@ def verify(given: Namespace) -> int:
     runs = find_runs(given.folder)
     if not any(map(repeatable_methods, runs)):
         raise InputError(f"{given.folder} has only imported rows and users' own functions.")
+    if given.minutes:  # Time may run out, so whole sets go first, and the seed orders the rest.
+        runs.sort(
+            key=lambda one: (not _is_whole(one), stream(given.seed, one.folder.name).random())
+        )
+    deadline = time.monotonic() + 60 * (given.minutes or math.inf)
     for stored in runs:
+        manifest, name = stored.manifest, stored.manifest["model"]["name"]
         if not repeatable_methods(stored):
             print(f"{stored.folder}: not verified; it has only imported rows and own functions")
             continue
-        device = given.device or stored.manifest["environments"][0]["device"]
-        name = stored.manifest["model"]["name"]
+        if time.monotonic() > deadline:
+            print(f"{stored.folder}: not verified; the time is up")
+            continue
+        model = None
         try:
-            model = load(name, device, stored.manifest["precision"])
+            model = load(
+                name, given.device or manifest["environments"][0]["device"], manifest["precision"]
+            )
+            verdict = verify_run(
+                stored,
+                model,
+                given.data_root,
+                given.images,
+                given.seed,
+                given.dataset,
+                given.seconds,
+            )
         except InputError as error:
-            if name != given.optional:
+            is_out_of_reach = model is None or isinstance(error, MissingDataset)
+            if not (is_out_of_reach and name in comma_list(given.optional or "")):
                 raise
             print(f"{stored.folder}: not verified. {first_line(error)}")
             continue
-        verdict = verify_run(
-            stored, model, given.data_root, given.images, given.seed, given.dataset, given.seconds
-        )
         print(f"{stored.folder}: {verdict}", flush=True)
         failed |= not verdict.passed
     return int(failed)
+
+
+def _is_whole(stored: Run) -> bool:
+    return stored.records(columns=[]).path.nunique() >= stored.manifest["dataset"]["size"]
 
 
 def bench(given: Namespace) -> None:

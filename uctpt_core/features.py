@@ -1,6 +1,7 @@
 """From an image to the features of its views, through the cache when there is one."""
 
-from dataclasses import asdict
+import time
+from dataclasses import asdict, replace
 from typing import Any
 
 import torch
@@ -11,8 +12,9 @@ from uctpt_core.data.cache import FeatureCache
 from uctpt_core.data.images import image_digest
 from uctpt_core.data.views import ViewSettings, view_batches
 from uctpt_core.engine.point import Sample
+from uctpt_core.engine.prompted import PromptedModel
+from uctpt_core.models.mixed import InBfloat16
 from uctpt_core.models.model import Model
-from uctpt_core.models.prompted import PromptedModel
 
 
 def view_settings(
@@ -48,6 +50,20 @@ def encode_image(
     return features, stages
 
 
+def saved_by_mixed(model: Model) -> float:
+    """How many seconds less a crop would take in mixed precision, by a short trial."""
+    hardware = replace(model.hardware, precision="mixed")
+    mixed = replace(model, hardware=hardware, _in_bfloat16=InBfloat16())
+    views = torch.zeros(1 + hardware.view_chunk, 3, model.size, model.size)
+    mixed.encode_views([views])  # The first call rounds the weights.
+    times = []
+    for each in (model, mixed):
+        start = time.perf_counter()
+        each.encode_views([views])
+        times.append(time.perf_counter() - start)
+    return (times[0] - times[1]) / hardware.view_chunk
+
+
 class Samples:
     """One image, or its ready-made views, encoded once for each way that a method asks."""
 
@@ -66,9 +82,7 @@ class Samples:
         return self.made[key]
 
     def clear(self) -> None:
-        """Free everything now; a sample and its points refer to each other."""
-        for sample in self.made.values():
-            sample.shared.clear()
+        """Free everything now."""
         self.made.clear()
 
     def _make(self, views: ViewSettings, towers: PromptedModel, with_stages: bool) -> Sample:

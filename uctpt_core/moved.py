@@ -14,6 +14,7 @@ MOVED = {
     "uctpt_core.method.point": "uctpt_core.engine.point",
     "uctpt_core.method.sensitivity": "uctpt_core.engine.sensitivity",
     "uctpt_core.method.weighing": "uctpt_core.engine.weighing",
+    "uctpt_core.models.prompted": "uctpt_core.engine.prompted",
     "uctpt_core.report.display": "uctpt_core.study.display",
     "uctpt_core.report.plots": "uctpt_core.study.plots",
     "uctpt_core.report.published": "uctpt_core.study.published",

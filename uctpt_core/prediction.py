@@ -7,7 +7,7 @@ from PIL import Image
 from torch import Tensor
 
 from uctpt_core.data.views import ViewSettings, make_views
-from uctpt_core.engine.adapt import Outcome, Step
+from uctpt_core.engine.outcome import Outcome, Step
 from uctpt_core.errors import InputError
 
 
@@ -51,7 +51,7 @@ class Prediction:
     @property
     def logits_before(self) -> Tensor:
         """View 0's logits [C] before the step, on the CPU."""
-        return self.outcome.view_logits[0].cpu()
+        return self.outcome.view_logits_before[0].cpu()
 
     @property
     def confidence_before(self) -> float:
@@ -73,7 +73,7 @@ class Prediction:
     @property
     def view_logits_before(self) -> Tensor:
         """Every view's logits [N, C] before the step, on the CPU."""
-        return self.outcome.view_logits.to("cpu", copy=True)
+        return self.outcome.view_logits_before.to("cpu", copy=True)
 
     @property
     def steps(self) -> list[Step]:

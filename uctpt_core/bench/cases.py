@@ -25,7 +25,6 @@ from uctpt_core.evaluation.runner import run
 from uctpt_core.features import encode_image, view_settings
 from uctpt_core.models.hardware import GB, choose_hardware, chunk_sizes
 from uctpt_core.models.loading import create_network, load_model
-from uctpt_core.models.onednn import OneDnnLinear
 from uctpt_core.seeds import stream
 
 BASELINE_WIDTHS = 17  # Floats that autograd keeps for a token in a block, over the width.
@@ -48,17 +47,17 @@ def tuned(work: Workload, case: str, scratch: Path) -> dict[str, Any]:
     hardware, method = model.hardware, case.removeprefix("cached-")
     names = SIX if method == "six" else [method]
     settings = {name: settings_for(model, name, **work.options) for name in names}
-    views = view_settings(model, settings[names[0]].views, settings[names[0]].augmix)
     cache = FeatureCache(scratch) if case != method else None
     panel = Panel(model, class_names(work.classes), settings, cache=cache)
-    blank = torch.zeros(1, 3, model.size, model.size)
+    views = view_settings(model, panel.views_needed(names[0]), settings[names[0]].augmix)
+    # One crop as well, as mixed precision rounds its weights on the first.
+    blank = torch.zeros(2, 3, model.size, model.size)
     result: dict[str, Any] = {"first_call_seconds": seconds(panel.predict_views, blank)}
     if cache:
         encode_image(model, picture(0), views, cache)
     elif hardware.device.type == "cuda":
         panel(picture(work.images))  # Kernels are chosen on first use of each shape.
-    onednn = any(isinstance(layer, OneDnnLinear) for layer in model.text.blocks[0].modules())
-    splits, paced = [], Paced(model.image, hardware, onednn)
+    splits, paced = [], Paced(model.image, hardware, onednn=hardware.device.type == "cpu")
     panel.model = replace(model, image=paced)
     for image in (picture(0 if cache else index) for index in range(work.images)):
         in_tower, pacing = paced.tower.seconds, paced.product.seconds
@@ -68,8 +67,8 @@ def tuned(work: Workload, case: str, scratch: Path) -> dict[str, Any]:
         splits.append((total, making, paced.tower.seconds - in_tower))
     result |= _split(splits) | peak_memory(hardware.device)
     if paced.products:
-        each = operations(lambda: model.encode_views([blank])) / 1e9
-        achieved = each * paced.views / paced.tower.seconds
+        each = operations(lambda: model.encode_views([blank[:1]])) / 1e9
+        achieved = each * paced.views / paced.seconds
         result |= {"matmul_gflops": paced.rate, "image_share": achieved / paced.rate}
     return result
 

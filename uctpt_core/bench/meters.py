@@ -14,6 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
 from uctpt_core.models.hardware import Hardware
+from uctpt_core.models.mixed import NARROW, has_bfloat16
 from uctpt_core.models.onednn import onednn_linear
 
 PRODUCTS = 4
@@ -79,25 +80,31 @@ class Launches(TorchDispatchMode):
 class Paced:
     """An image tower whose every call is followed by plain matrix products.
 
-    A shared machine's speed drifts from second to second, so the tower can only be
-    compared with a rate measured beside it. ``onednn`` takes it with that library, for a tower
-    that uses it.
+    A shared machine's speed drifts from second to second, so the tower can only be compared
+    with a rate measured beside it, in the type and by the library that its crops use.
     """
 
     def __init__(self, tower: Callable[..., Any], hardware: Hardware, onednn: bool = False) -> None:
         rows = 1576 if hardware.device.type == "cpu" else 12608  # 8 or 64 views of a ViT-B/16
-        a = torch.randn(rows, 3072).to(hardware.device, hardware.dtype)
+        in_bfloat16 = hardware.precision == "mixed" and has_bfloat16(hardware.device)
+        a = torch.randn(rows, 3072).to(hardware.device, NARROW if in_bfloat16 else hardware.dtype)
         b = torch.randn(3072, 768).to(a)
         self.tower, self.product = Timed(tower), Timed(partial(torch.mm, a, b, out=a @ b))
         if onednn:
             self.product = Timed(partial(onednn_linear, a, b.T.contiguous()))
-        self.operations, self.products, self.views = 2 * rows * 3072 * 768, 0, 0
+        self.operations, self.products = 2 * rows * 3072 * 768, 0
+        self.views, self.seconds = 0, 0.0  # of the crops; the plain view comes alone
 
     def __call__(self, views: torch.Tensor) -> Any:
+        before = self.tower.seconds
         result = self.tower(views)
-        for _ in range(PRODUCTS):
-            self.product()
-        self.products, self.views = self.products + PRODUCTS, self.views + len(views)
+        if len(views) > 1:
+            self.views += len(views)
+            self.seconds += self.tower.seconds - before
+            with torch._C.DisableTorchFunction():  # Mixed precision would round these too.
+                for _ in range(PRODUCTS):
+                    self.product()
+            self.products += PRODUCTS
         return result
 
     @property

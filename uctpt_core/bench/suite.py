@@ -92,6 +92,8 @@ def describe(rows: list[Result]) -> str:
         f"{first['model']}{weights}, {first['classes']} classes, {views} views of generated "
         f"images, {first['precision']} on {first['hardware']}",
     ]
+    if first["precision"] == "mixed" and frame.index.str.startswith("baseline").any():
+        lines.append("The baseline is all in float32.")
     if not table.empty:
         lines.append(table.to_string(float_format="{:.2f}".format, na_rep="", index_names=False))
     lines += [f"{row['case']}: {row['extrapolated']}" for row in rows if row["extrapolated"]]

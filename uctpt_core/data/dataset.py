@@ -13,6 +13,7 @@ from uctpt_core.errors import MAX_CLASSES, InputError, unknown
 from uctpt_core.seeds import stream
 
 UNLABELLED = -1
+SET_BY_THE_DATASET = ("augmix", "natural_shift", "descriptions")  # unless a method states them
 SPLITS = ("test", "val", "train")
 SPLIT_SPELLINGS = {"testing": "test", "valid": "val", "validation": "val", "training": "train"}
 

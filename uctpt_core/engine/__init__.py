@@ -1,14 +1,18 @@
 """The step of ``uc_tpt.py``, for any method, made fast. It changes no result.
 
-The speed comes from doing each piece of work once. There are two places to keep it:
+The speed comes from doing each piece of work once. Every image starts from the same prompt, so
+some work serves all images; and methods see the same views, so some work serves all methods.
 
-- **Between images** (``towers.shared``). Every image starts from the same prompt. So the text
-  features there, their graph, and the gradient of any regulariser that ignores the image are
-  computed once for a class list.
-- **Between methods** (``sample.shared``). Methods see the same views of an image. So its
-  logits at the start, the gradient of a common objective, and a whole step that two methods
-  have in common are computed once for that image.
+The modules, from the loop down:
 
-``sharing.py`` decides what may be kept. ``linearised.py`` bounds the memory, by taking the
-classes in chunks. ``adapt.py`` is the loop.
+- ``adapt``: the loop, which tunes the prompt on one image and predicts.
+- ``weighing``: each view's uncertainties and its gate.
+- ``sensitivity``: how much the probabilities depend on the prompt, for one of those uncertainties.
+- ``loss``: the total loss and its gradient, taken in terms that can be shared.
+- ``point``: both towers at one prompt.
+- ``prompted``: a model bound to a class list and a starting prompt.
+- ``sharing``: what is kept between images and between methods, and when it may be.
+- ``outcome``: the plain records that the others hand on.
+- ``linearised``: a tower's derivatives, taken in chunks to bound the memory.
+- ``tangents``: cheaper forward-mode rules for a transformer's layers.
 """

@@ -1,53 +1,23 @@
 """The one adaptation loop: tune the prompt on an image's views, then predict."""
 
-from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from uctpt_core.engine.loss import Before, differentiate, state_at
-from uctpt_core.engine.point import Point, Sample, Towers, point_at, shared_start
+from uctpt_core.engine.loss import differentiate, make_state
+from uctpt_core.engine.outcome import Before, Outcome, Step, Tuned, Weights
+from uctpt_core.engine.point import Sample, point_at, shared_start
+from uctpt_core.engine.prompted import PromptedModel
 from uctpt_core.engine.sharing import remember, steps_key
-from uctpt_core.engine.weighing import Carried, Weights, weigh_views
+from uctpt_core.engine.weighing import weigh_views
 from uctpt_core.method.conditioning import inject, mapper_weights
 from uctpt_core.method.forms import call
 from uctpt_core.method.objectives import by_confidence
-from uctpt_core.method.predictions import prediction_of
+from uctpt_core.method.predictions import ONE_VIEW_PREDICTIONS, prediction_of
+from uctpt_core.method.regularisers import penalties
 from uctpt_core.method.settings import Settings
-
-
-@dataclass(frozen=True)
-class Step:
-    """What happened inside one step."""
-
-    weights: Weights
-    chosen: Tensor  # the views in the objective
-    losses: dict[str, Tensor]  # the objective, and each regulariser times its λ
-    gradient: Tensor  # [m, w], of their sum
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What the loop gives for one image."""
-
-    logits: Tensor  # [C]
-    prompt: Tensor  # [m, w], tuned
-    text: Tensor  # [C, d], tuned
-    view_logits: Tensor  # [N, C], before the step
-    steps: list[Step]
-    image: Tensor | None = None  # [N, d], after the step; only MaPLe's step changes them
-    view_logits_after: Tensor | None = None  # [N, C]
-
-
-class Tuned(NamedTuple):
-    """Where the steps end, and what they saw on the way."""
-
-    point: Point
-    before: Before
-    chosen: Tensor
-    steps: list[Step]
+from uctpt_core.method.uncertainty import RunningRange
 
 
 def conditioning_acts(settings: Settings, ignores_scalars: bool) -> bool:
@@ -57,31 +27,64 @@ def conditioning_acts(settings: Settings, ignores_scalars: bool) -> bool:
     )
 
 
+def needs_crops(towers: PromptedModel, settings: Settings) -> bool:
+    """Whether any view but the plain one can change the result."""
+    if conditioning_acts(settings, towers.ignores_scalars):
+        return True
+    if prediction_of(settings) not in ONE_VIEW_PREDICTIONS:
+        return True
+    step_reads_views = settings.objective != "none" or not all(p.fixed for p in penalties(settings))
+    return settings.tunes and step_reads_views
+
+
 def adapt(
-    towers: Towers, sample: Sample, settings: Settings, seed: int, running: Carried
+    towers: PromptedModel, sample: Sample, settings: Settings, seed: int, running: RunningRange
 ) -> Outcome:
     """Start from the towers' prompt with a new optimiser, take the steps and predict.
 
-    ``running`` is what the method carries over from earlier images, and is brought up to date.
+    ``running`` is the range of running normalisation so far, and is brought up to date.
     """
-    key = steps_key(settings, seed)
-    tune = partial(_tune, towers, sample, settings, seed, running)
-    point, before, chosen, steps = remember(sample.shared, (towers, key) if key else None, tune)
-    gate = steps[-1].weights.gate if steps else point.logits.new_ones(len(point.logits))
-    state = state_at(point, point.image, point.text, before, gate, chosen, settings)
-    logits = call("prediction", prediction_of(settings), state, shape=(len(point.text),))
+    # CoCoOp's prompt, and MaPLe's image features, depend on the image whatever the step reads.
+    if needs_crops(towers, settings) or towers.shift or towers.prompts_images:
+        tune = partial(_tune, towers, sample, settings, seed, running)
+        tuned = remember(sample.kept[towers].steps, steps_key(settings, seed), tune)
+    else:
+        tuned = _with_fixed_prompt(towers, sample, settings, seed)
+    prompt, image, text, before, chosen, steps = tuned
+    gate = steps[-1].weights.gate if steps else image.new_ones(len(image))
+    state = make_state(towers, image, text, before, gate, chosen, settings)
+    view_logits = state.logits.clone()
+    logits = call("prediction", prediction_of(settings), state, shape=(len(text),))
     return Outcome(
         logits=logits.detach().float().clone(),
-        prompt=point.prompt.clone(),
-        text=point.text,
-        view_logits=before.logits,
+        prompt=prompt.clone(),
+        text=text,
+        view_logits_before=before.logits,
         steps=steps,
-        image=point.image,
-        view_logits_after=point.logits,
+        image=image,
+        view_logits_after=view_logits,
     )
 
 
-def _tune(towers: Towers, sample: Sample, settings: Settings, seed: int, running: Carried) -> Tuned:
+def _with_fixed_prompt(
+    towers: PromptedModel, sample: Sample, settings: Settings, seed: int
+) -> Tuned:
+    """A step that reads no view gives every image the same prompt, so it is taken only once."""
+    # With no objective, a gate has nothing to weigh.
+    settings = settings.model_copy(update={"gate": "none", "normalisation": "min-max"})
+    tune = partial(_tune, towers, sample, settings, seed, RunningRange())
+    first = remember(towers.kept.fixed_steps, steps_key(settings, seed), tune)
+    start = shared_start(towers, sample)
+    order, count = by_confidence(start.logits, settings.select)
+    chosen, weights = order[:count], Weights(start.logits.new_ones(len(order)))
+    steps = [Step(weights, chosen, dict(s.losses), s.gradient.clone()) for s in first.steps]
+    before = Before(start.logits, start.text)
+    return Tuned(first.prompt, start.image, first.text.clone(), before, chosen, steps)
+
+
+def _tune(
+    towers: PromptedModel, sample: Sample, settings: Settings, seed: int, running: RunningRange
+) -> Tuned:
     prompt, layer = towers.prompt.clone(), settings.text_layer
     if towers.shift and sample.features is not None:
         prompt += towers.shift(sample.features[0])
@@ -119,10 +122,10 @@ def _tune(towers: Towers, sample: Sample, settings: Settings, seed: int, running
         del point  # Free its graphs before the next are built.
         is_last = index + 1 == settings.steps
         point = point_at(towers, sample, tower_inputs(), layer, backward=not is_last)
-    return Tuned(point, before, chosen, steps)
+    return Tuned(point.prompt, point.image, point.text, before, chosen, steps)
 
 
-def _mapper(towers: Towers, sample: Sample, settings: Settings, seed: int) -> list[Tensor]:
+def _mapper(towers: PromptedModel, sample: Sample, settings: Settings, seed: int) -> list[Tensor]:
     """A fresh copy of the two matrices of Eq. 22; none if conditioning would change nothing."""
     if not conditioning_acts(settings, towers.ignores_scalars):
         return []
@@ -130,5 +133,5 @@ def _mapper(towers: Towers, sample: Sample, settings: Settings, seed: int) -> li
     tokens, width = towers.prompt.shape
     outputs = tokens * width if settings.injection == "vector" else tokens
     draw = partial(mapper_weights, len(feature), width, outputs, seed, feature.device)
-    weights = remember(towers.shared, ("mapper", len(feature), outputs, seed), draw)
+    weights = remember(towers.kept.mappers, (len(feature), outputs, seed), draw)
     return [matrix.clone() for matrix in weights]

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from uctpt_core.engine.tangents import Tape
+from uctpt_core.engine.tangents import TangentRules
 
 Part = Callable[..., Tensor]
 LOSS_SCALES = (2.0**10, 2.0**5, 1.0, 2.0**-5)
@@ -28,10 +28,10 @@ class Linearised:
     ) -> None:
         self.parts, self.half = parts, half
         self.inputs = [x.detach().clone().requires_grad_() for x in inputs]
-        self.outputs, self.tapes = [], [Tape() for _ in parts]
-        for index, (part, tape) in enumerate(zip(parts, self.tapes, strict=True)):
+        self.outputs, self.rules = [], [TangentRules() for _ in parts]
+        for index, (part, rules) in enumerate(zip(parts, self.rules, strict=True)):
             keeps_graph = index < graphs
-            with torch.set_grad_enabled(keeps_graph), tape if keeps_graph else nullcontext():
+            with torch.set_grad_enabled(keeps_graph), rules if keeps_graph else nullcontext():
                 self.outputs.append(part(*self.inputs))
         self.value = torch.cat([output.detach() for output in self.outputs])
 
@@ -57,8 +57,8 @@ class Linearised:
             warnings.filterwarnings("ignore", message=".*torch.jit.script")
             moving = forward_ad.make_dual(first, tangent * TANGENT_SCALE)
             moved = []
-            for part, tape in zip(self.parts, self.tapes, strict=True):
-                with Tape(replay=tape.outputs):
+            for part, rules in zip(self.parts, self.rules, strict=True):
+                with TangentRules(replay=rules.outputs):
                     moved.append(forward_ad.unpack_dual(part(moving, *rest)).tangent)
         return torch.cat(moved) / TANGENT_SCALE
 

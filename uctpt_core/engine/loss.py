@@ -5,13 +5,14 @@ is computed once for all the images or all the methods that have it in common.
 """
 
 from functools import partial
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from uctpt_core.engine.outcome import Before, Term
 from uctpt_core.engine.point import Point
-from uctpt_core.engine.sharing import objective_key
+from uctpt_core.engine.prompted import PromptedModel
+from uctpt_core.engine.sharing import objective_key, remember
 from uctpt_core.method.forms import call
 from uctpt_core.method.objectives import objective_of
 from uctpt_core.method.regularisers import Penalty, penalties
@@ -19,22 +20,8 @@ from uctpt_core.method.settings import Settings
 from uctpt_core.method.state import State
 
 
-class Term(NamedTuple):
-    """Losses by name, and the gradient of their sum for the prompt and any offset."""
-
-    losses: dict[str, Tensor]
-    gradients: list[Tensor]
-
-
-class Before(NamedTuple):
-    """The logits [N, C] and the text features [C, d] before any step."""
-
-    logits: Tensor
-    text: Tensor
-
-
-def state_at(
-    point: Point,
+def make_state(
+    towers: PromptedModel,
     image: Tensor,
     text: Tensor,
     before: Before,
@@ -44,16 +31,16 @@ def state_at(
 ) -> State:
     """What an objective or a prediction sees. It gets copies, so it cannot harm shared work."""
     return State(
-        logits=point.towers.scale * (image @ text.T),
+        logits=towers.scale * (image @ text.T),
         text=text.clone(),
         before=before.logits.clone(),
         text_before=before.text.clone(),
         image=image.clone(),
         gate=gate.clone(),
         chosen=chosen.clone(),
-        scale=point.towers.scale,
+        scale=towers.scale,
         settings=settings,
-        _find_manual=point.towers.manual,
+        _find_manual=towers.manual,
     )
 
 
@@ -76,11 +63,13 @@ def differentiate(
     if on_image or settings.objective != "none":
         key = None if on_image else objective_key(settings, seed)
         compute = partial(_image_term, point, before, gate, chosen, settings, on_image)
-        weighted.append((1, point.once_for_all_methods(key, compute)))
+        weighted.append((1, remember(point.between_methods.objectives, key, compute)))
     for penalty in every:
         if penalty.fixed:
+            # Eq. 20 is the one regulariser with an option, and only this one can still matter.
+            key = penalty.name, settings.pair_reduction
             compute = partial(_text_term, point, penalty)
-            term = point.once_for_all_images((penalty.name, penalty.function), compute)
+            term = remember(point.between_images.regularisers, key, compute)
             weighted.append((penalty.weight, term))
 
     losses, gradients = {}, [torch.zeros_like(x) for x in point.text_tower.inputs]
@@ -104,13 +93,10 @@ def _image_term(
     image, text = point.leaves()
     losses = {}
     if settings.objective != "none":
-        state = state_at(point, image, text, before, gate, chosen, settings)
+        state = make_state(point.towers, image, text, before, gate, chosen, settings)
         losses["objective"] = call("objective", objective_of(settings), state, shape=())
     for penalty in regularisers:
-        arguments = [text.clone()]
-        if penalty.reads_labels:
-            arguments += [point.towers.manual().clone(), point.logits.argmax(-1)]
-        losses[penalty.name] = penalty.weight * penalty(*arguments)
+        losses[penalty.name] = penalty.weight * _penalise(point, penalty, text)
     gradients = point.gradient(torch.stack(list(losses.values())).sum(), image, text)
     return Term({name: loss.detach() for name, loss in losses.items()}, gradients)
 
@@ -118,5 +104,11 @@ def _image_term(
 def _text_term(point: Point, penalty: Penalty) -> Term:
     """A regulariser of the text features alone, before its λ."""
     image, text = point.leaves()
-    loss = penalty(text)
+    loss = _penalise(point, penalty, text)
     return Term({penalty.name: loss.detach()}, point.gradient(loss, image, text))
+
+
+def _penalise(point: Point, penalty: Penalty, text: Tensor) -> Tensor:
+    if not penalty.reads_labels:
+        return penalty(text.clone())
+    return penalty(text.clone(), point.towers.manual().clone(), point.logits.argmax(-1))

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from uctpt_core.engine.linearised import Linearised
 from uctpt_core.engine.point import Point
+from uctpt_core.engine.sharing import remember
 from uctpt_core.method.uncertainty import softmax_tangent
 from uctpt_core.seeds import stream
 
@@ -25,15 +26,18 @@ def hutchinson_sensitivity(point: Point, probes: int, of: str, draw: str) -> Ten
         )
 
     p, total = point.logits.softmax(-1), torch.zeros_like(point.logits)
+    kept = point.between_methods.tangents
     for index in range(probes):
-        moved = point.once_for_all_methods((draw, index), partial(logit_tangent, index))
+        moved = remember(kept, (draw, index), partial(logit_tangent, index))
         total += (moved if of == "logits" else softmax_tangent(p, moved)).square()
     return total / probes
 
 
 def exact_sensitivity(point: Point, of: str) -> Tensor:
     """‖J_c‖² from the whole Jacobian, ``of`` "logits" or "probabilities". Eq. 33."""
-    return point.once_for_all_methods("exact", partial(_exact_sensitivities, point))[of]
+    kept = point.between_methods
+    kept.sensitivities = kept.sensitivities or _exact_sensitivities(point)
+    return kept.sensitivities[of]
 
 
 def _exact_sensitivities(point: Point) -> dict[str, Tensor]:

@@ -18,7 +18,7 @@ from uctpt_core.method.uncertainty import softmax_tangent
 from uctpt_core.models.onednn import onednn_linear
 
 
-class Tape(TorchFunctionMode):
+class TangentRules(TorchFunctionMode):
     """Applies the rules below, and keeps the outputs of a pass's linear layers.
 
     Given those to ``replay``, a linear layer needs one product for its tangent. Left alone,

@@ -1,10 +1,9 @@
 """How much each view counts: its uncertainties, fused, normalised and passed through the gate."""
 
-from dataclasses import dataclass, field
-
 import torch
 from torch import Tensor
 
+from uctpt_core.engine.outcome import Weights
 from uctpt_core.engine.point import Point
 from uctpt_core.engine.sensitivity import exact_sensitivity, hutchinson_sensitivity
 from uctpt_core.method import uncertainty
@@ -12,21 +11,10 @@ from uctpt_core.method.gates import gate
 from uctpt_core.method.settings import Settings
 from uctpt_core.seeds import stream
 
-# What a method carries from one image to the next. Its holder only saves and restores it.
-Carried = uncertainty.RunningRange
 
-
-@dataclass(frozen=True)
-class Weights:
-    """Each view's gate [N], and the uncertainties [N] behind it when there is a gate."""
-
-    gate: Tensor
-    terms: dict[str, Tensor] = field(default_factory=dict)
-    fused: Tensor | None = None
-    normalised: Tensor | None = None
-
-
-def weigh_views(point: Point, settings: Settings, draw: str, running: Carried) -> Weights:
+def weigh_views(
+    point: Point, settings: Settings, draw: str, running: uncertainty.RunningRange
+) -> Weights:
     """Eq. 9 to 17. No gradient passes through any of it."""
     if settings.gate == "none":
         return Weights(point.logits.new_ones(len(point.logits)))

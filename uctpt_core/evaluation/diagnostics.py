@@ -38,7 +38,7 @@ def record_values(
 ) -> dict[str, Any]:
     """The columns that come from one prediction. Step values are the first step's."""
     outcome = prediction.outcome
-    confidence, label = outcome.view_logits[0].softmax(-1).max(-1)
+    confidence, label = outcome.view_logits_before[0].softmax(-1).max(-1)
     numbers = {"confidence_before": confidence, "prediction_before": label}
     values: dict[str, Any] = {"logits": prediction.logits.numpy()}
     if outcome.steps:

@@ -17,7 +17,7 @@ from tqdm import tqdm
 from uctpt_core import __version__
 from uctpt_core.classifier import Panel, read_source, settings_for
 from uctpt_core.data.cache import FeatureCache
-from uctpt_core.data.dataset import Dataset, Item, balanced_order
+from uctpt_core.data.dataset import SET_BY_THE_DATASET, Dataset, Item, balanced_order
 from uctpt_core.data.loading import PathLike, load_dataset
 from uctpt_core.errors import InputError, unknown
 from uctpt_core.evaluation.diagnostics import EXTRAS, record_values
@@ -26,10 +26,13 @@ from uctpt_core.evaluation.records import STATE, Run, load_run
 from uctpt_core.evaluation.variants import Methods, variants_of
 from uctpt_core.evaluation.verify import check_still_recomputes
 from uctpt_core.evaluation.writer import Writer
-from uctpt_core.method.presets import PAPER_METHODS
+from uctpt_core.features import saved_by_mixed
+from uctpt_core.method.presets import METHODS, PAPER_METHODS
+from uctpt_core.models.mixed import has_bfloat16
 from uctpt_core.models.model import Model
 
 OF_A_METHOD = ("objective", "regularisers", "prediction")
+LONG_RUN = 5000  # crops
 LIBRARIES = ("torch", "torchvision", "open_clip_torch", "timm", "transformers", "numpy", "pillow")
 
 
@@ -84,17 +87,16 @@ def run(
     elif data_root or classes or split:
         raise InputError("This dataset is loaded; data_root, classes and split go to load_dataset.")
 
-    protocol = {"augmix": dataset.augmix, "natural_shift": dataset.natural_shift}
-    common = protocol | {"descriptions": dataset.descriptions} | options
+    protocol = {name: getattr(dataset, name) for name in SET_BY_THE_DATASET}
     settings, variants = {}, variants_of(methods, sweep)
     for label, variant in variants.items():
-        own = common | variant
+        own = options | variant
         if variant["method"] == "zero-shot" and len(variants) > 1:
             # These would turn the baseline into one more tuned method under a false name.
-            own = {
-                name: value for name, value in common.items() if name not in OF_A_METHOD
-            } | variant
-        settings[label] = settings_for(model, own.pop("method"), **own)
+            own = {name: value for name, value in options.items() if name not in OF_A_METHOD}
+            own |= variant
+        method = own.pop("method")
+        settings[label] = settings_for(model, method, **protocol | METHODS.get(method, {}) | own)
     rank, shards = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
     if shards > 1 and any(each.depends_on_order for each in settings.values()):
         raise InputError("Running normalisation depends on the order of images: use one process.")
@@ -154,6 +156,8 @@ def _classify(
         writer.skip(path, reason)
         tqdm.write(f"Skipped {path}: {reason}", file=sys.stderr)
 
+    if progress:
+        _suggest_mixed(panel, [names for names in missing.values() if names])
     finished = len(items) - len(paths)
     with tqdm(None, dataset.name, len(items), initial=finished, disable=not progress) as bar:
         for item in items:
@@ -176,6 +180,21 @@ def _classify(
                 except FloatingPointError as error:
                     skip(item, error)
             bar.update()
+
+
+def _suggest_mixed(panel: Panel, methods_of_each_image: list[list[str]]) -> None:
+    """Say what mixed precision would save on a long run, where the processor has it."""
+    hardware, needed = panel.model.hardware, {n: panel.views_needed(n) for n in panel.methods}
+    crops = sum(max(map(needed.__getitem__, names)) - 1 for names in methods_of_each_image)
+    is_default = hardware.device.type == "cpu" and hardware.precision == "float32"
+    if crops >= LONG_RUN and is_default and has_bfloat16(hardware.device):
+        minutes = crops * saved_by_mixed(panel.model) / 60
+        if minutes >= 1:
+            print(
+                f"On this processor, --precision mixed would save about {minutes:,.0f} minutes "
+                "of a new run like this one.",
+                file=sys.stderr,
+            )
 
 
 def _rows(

@@ -11,7 +11,7 @@ import numpy as np
 
 from uctpt_core.classifier import Panel
 from uctpt_core.data.dataset import Dataset, Item, balanced_order
-from uctpt_core.data.loading import PathLike, load_dataset
+from uctpt_core.data.loading import MissingDataset, PathLike, load_dataset
 from uctpt_core.errors import InputError
 from uctpt_core.evaluation.metrics import log_softmax
 from uctpt_core.evaluation.records import STATE, Run
@@ -88,6 +88,9 @@ def verify(
     counts = index[index.method.isin(names)].groupby("path").size()
     if counts.empty:
         raise InputError(f"{run.folder} has no records that can be verified.")
+    counts = counts[counts.index.isin([item.path for item in dataset.items])]
+    if counts.empty:  # Part of a set is enough to check a run on all of it.
+        raise MissingDataset(f"None of the images of {run.folder} is in {dataset.folder}.")
     # Images with every method first, so that no method goes unchecked.
     sample = sorted(counts.index, key=lambda path: (-counts[path], stream(seed, path).random()))
     gaps: Gaps = {}

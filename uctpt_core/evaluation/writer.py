@@ -21,6 +21,7 @@ from uctpt_core.files import atomic_write
 
 FLUSH_SECONDS = 3.0
 GROUP_BYTES = 32 * 2**20
+SEALED = "sealed-"  # Files so named are under version control, and are never rewritten.
 OPTIONS = {"compression": "zstd", "write_page_checksum": True}
 
 
@@ -43,7 +44,7 @@ class Writer:
             stored["dataset"] = wanted["dataset"]  # The images may have moved.
             for name, entry in wanted["methods"].items():
                 stored["methods"].setdefault(name, entry)
-        self.schema = _stamped_schema(stored)
+        self.schema = stamped_schema(stored)
         self.skipped = set(stored["skipped"])
         self.unnamed = wanted["environments"]  # Reports name a machine only if it added rows.
 
@@ -80,7 +81,7 @@ class Writer:
     def merge(self) -> None:
         """Join the files into one, in bounded memory, and only then delete them."""
         with self.lock:
-            parts = part_files(self.folder)
+            parts = loose_files(self.folder)
             if len(parts) < 2:
                 return
             # Reading refuses a file from another run, which merging would pass off as ours.
@@ -90,7 +91,7 @@ class Writer:
             target = self.folder / "records" / f"merged-{name}.parquet"
             with (
                 atomic_write(target) as file,
-                parquet.ParquetWriter(file, _stamped_schema(run.manifest), **OPTIONS) as out,
+                parquet.ParquetWriter(file, stamped_schema(run.manifest), **OPTIONS) as out,
             ):
                 for group in _groups(parts):
                     out.write_table(group.sort_by([("method", "ascending"), ("path", "ascending")]))
@@ -110,7 +111,13 @@ class Writer:
             file.write(json.dumps(manifest, indent=1).encode() + b"\n")
 
 
-def _stamped_schema(manifest: dict[str, Any]) -> pa.Schema:
+def loose_files(folder: Path) -> list[Path]:
+    """A run's Parquet files that may still be joined."""
+    return [part for part in part_files(folder) if not part.name.startswith(SEALED)]
+
+
+def stamped_schema(manifest: dict[str, Any]) -> pa.Schema:
+    """The columns, with the digests that tie a file to its run."""
     return SCHEMA.with_metadata({STAMP: json.dumps(stamp(manifest))})
 
 

@@ -21,7 +21,7 @@ METHODS: dict[str, dict[str, Any]] = {
     "uc-tpt-detached": {"detach_target": True, "reg_weight": 0},
     "uc-tpt-tuned-mapper": {"injection": "vector", "tune_mapper": True},
     "a-tpt-released": {**_TPT, "regularisers": "angular-released"},
-    "zero": {**_NO_OBJECTIVE, "select": 0.3, "prediction": "vote"},
+    "zero": {**_NO_OBJECTIVE, "select": 0.3, "prediction": "vote", "augmix": False},
     "tpt-sals": {**_TPT, "prediction": "rescaled"},
     "regulariser-only": {**_NO_OBJECTIVE, "regularisers": "orthogonality"},
     "soc": {**_TPT, "objective": "soc"},

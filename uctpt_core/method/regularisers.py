@@ -120,9 +120,8 @@ def penalties(settings: Settings) -> list[Penalty]:
         if name == "objective" or name in [penalty.name for penalty in found]:
             name = f"{name} {index + 1}"
         reads_labels = _reads_labels(function)
-        found.append(
-            Penalty(name, function, weight, reads_labels, is_built_in and not reads_labels)
-        )
+        fixed = is_built_in and (choice != "topology" or settings.pairs == "all")
+        found.append(Penalty(name, function, weight, reads_labels, fixed))
     return found
 
 

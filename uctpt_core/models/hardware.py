@@ -18,7 +18,12 @@ T = TypeVar("T")
 GB = 2**30
 # The CPU allocator and the CUDA libraries have no error class of their own for this.
 FULL = re.compile("allocate memory|not enough memory|out of memory|ALLOC_FAILED")
-PRECISIONS = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
+PRECISIONS = {
+    "float32": torch.float32,
+    "float16": torch.float16,
+    "bfloat16": torch.bfloat16,
+    "mixed": torch.float32,  # Only the random crops take bfloat16; see models/mixed.py.
+}
 SHORT_NAMES = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
 
 

@@ -18,7 +18,7 @@ from uctpt_core.models.general import GeneralText
 from uctpt_core.models.hardware import Hardware
 from uctpt_core.models.image import ClipViT, Staged
 from uctpt_core.models.model import Model
-from uctpt_core.models.onednn import LinearThenGelu, use_onednn
+from uctpt_core.models.onednn import LinearThenGelu
 from uctpt_core.models.text import ClipText
 from uctpt_core.models.wrapping import assemble, square_side, unsupported
 
@@ -84,12 +84,10 @@ def _siglip_towers(network: Any, tokenizer: Any, hardware: Hardware) -> tuple[St
     # Only the last position is read, so the last block's MLP can skip the others. The sum with
     # the residual spreads its output over positions that nothing reads.
     text.encoder.layers[-1].layer_norm2.register_forward_pre_hook(_last_position)
-    if hardware.device.type == "cpu":
-        use_onednn(network)
-        if vision.config.hidden_act == "gelu_pytorch_tanh":
-            for layer in vision.encoder.layers:
-                layer.mlp.fc1.__class__ = LinearThenGelu
-                layer.mlp.activation_fn = nn.Identity()
+    if hardware.device.type == "cpu" and vision.config.hidden_act == "gelu_pytorch_tanh":
+        for layer in vision.encoder.layers:
+            layer.mlp.fc1.__class__ = LinearThenGelu
+            layer.mlp.activation_fn = nn.Identity()
 
     def padded_ids(sentence: str) -> list[int]:
         return tokenizer(sentence, padding="max_length", max_length=length).input_ids

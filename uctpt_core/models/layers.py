@@ -8,8 +8,10 @@ import torch
 from open_clip.transformer import QuickGELU
 from torch import Tensor, nn
 from torch.autograd import forward_ad
-from torch.nn.functional import linear, scaled_dot_product_attention, silu
+from torch.nn.functional import scaled_dot_product_attention, silu
 from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from uctpt_core.models.onednn import onednn_linear
 
 Select = Callable[[Tensor], Tensor]
 QUICK_GELU_SLOPE = 1.702
@@ -30,7 +32,7 @@ def attention(q: Tensor, k: Tensor, v: Tensor, heads: int, mask: Tensor | None) 
 def pre_norm_layer(block: Any, x: Tensor, mask: Tensor | None, keep: Select) -> Tensor:
     """One CLIP block on [B, T, w]. Only the tokens that ``keep`` selects pass attention."""
     attn = block.attn
-    q, k, v = linear(block.ln_1(x), attn.in_proj_weight, attn.in_proj_bias).chunk(3, dim=-1)
+    q, k, v = onednn_linear(block.ln_1(x), attn.in_proj_weight, attn.in_proj_bias).chunk(3, dim=-1)
     x = keep(x) + block.ls_1(attn.out_proj(keep(attention(q, k, v, attn.num_heads, mask))))
     hidden, activation = block.mlp.c_fc(block.ln_2(x)), block.mlp.gelu
     # The widest tensor is overwritten when no derivative will need it.

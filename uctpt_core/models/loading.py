@@ -49,7 +49,8 @@ def load_model(
             ``hf:REPO_OR_FOLDER`` for a transformers CLIP or SigLIP; or open_clip's ``ARCH:TAG``,
             ``ARCH:/path/to/weights``, ``ARCH:random``, ``hf-hub:REPO`` or ``local-dir:FOLDER``.
         device: CUDA when present, unless given.
-        precision: ``float32``, ``float16`` or ``bfloat16``; by default what suits the device.
+        precision: ``float32``, ``float16``, ``bfloat16`` or ``mixed``, which is bfloat16 for the
+            random crops alone. By default float32 on a CPU, and float16 on a GPU.
     """
     hardware = choose_hardware(device, precision)
     if name == "small":

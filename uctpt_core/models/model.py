@@ -1,7 +1,7 @@
 """A loaded model: two frozen towers and what identifies them."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +12,8 @@ from torch.nn.functional import normalize
 from uctpt_core.models.hardware import Hardware
 from uctpt_core.models.image import ImageTower
 from uctpt_core.models.layers import cast_matrices, fold_constants
+from uctpt_core.models.mixed import InBfloat16
+from uctpt_core.models.onednn import use_onednn
 from uctpt_core.models.text import TextEncoder
 
 
@@ -35,6 +37,7 @@ class Model:
     resize_mode: str = "shortest"  # how the plain view is made square; see data.views.plain_view
     interpolation: str = "bicubic"
     fill: int = 0  # the grey level that pads a "longest" view
+    _in_bfloat16: InBfloat16 = field(default_factory=InBfloat16, compare=False)
 
     @property
     def preprocessing(self) -> dict[str, Any]:
@@ -55,17 +58,28 @@ class Model:
     def encode_views(
         self, batches: Iterable[Tensor], tower: ImageTower | None = None
     ) -> tuple[Tensor, list[Tensor]]:
-        """Unit features [N, d], and each stage's mean [w] over positions and views."""
-        hardware, tower, features, stages = self.hardware, tower or self.image, [], []
-        for batch in batches:
-            for chunk in batch.split(hardware.view_chunk):
-                with hardware.autocast():
-                    feature, means = tower(chunk.to(hardware.device, torch.float32))
-                features.append(normalize(feature.float(), dim=-1))
-                stages.append(means)
+        """Unit features [N, d], and each stage's mean [w] over positions and views.
+
+        In mixed precision, the first view is taken for the plain one, and the rest for crops.
+        """
+        hardware, tower = self.hardware, tower or self.image
+        is_mixed, features, stages = hardware.precision == "mixed", [], []
+        for index, chunk in enumerate(_chunks(batches, hardware.view_chunk, is_mixed)):
+            with self._in_bfloat16 if is_mixed and index > 0 else hardware.autocast():
+                feature, means = tower(chunk.to(hardware.device, torch.float32))
+            features.append(normalize(feature.float(), dim=-1))
+            stages.append(means)
         return torch.cat(features), [
             torch.cat(means).mean(0) for means in zip(*stages, strict=True)
         ]
+
+
+def _chunks(batches: Iterable[Tensor], size: int, first_alone: bool) -> Iterator[Tensor]:
+    for batch in batches:
+        if first_alone:
+            yield batch[:1]
+            batch, first_alone = batch[1:], False
+        yield from batch.split(size) if len(batch) else ()
 
 
 def fingerprint(network: nn.Module) -> str:
@@ -82,4 +96,6 @@ def prepare(network: nn.Module, hardware: Hardware) -> None:
     """Freeze a float32 network, fold its constants and move it to the device, in place."""
     fold_constants(network.eval())
     cast_matrices(network.requires_grad_(False), hardware.dtype)
+    if hardware.device.type == "cpu":
+        use_onednn(network)
     network.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -30,14 +30,15 @@ class LinearThenGelu(nn.Linear):
     """A linear layer and GELU's tanh form in one kernel, which spares an MLP's widest tensor."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if _suits_onednn(x, self.weight) and not x.requires_grad:
+        is_watched = x.requires_grad or has_torch_function((x,))  # as by mixed precision
+        if _suits_onednn(x, self.weight) and not is_watched:
             return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, "gelu", [], "tanh")
         return gelu(linear(x, self.weight, self.bias), approximate="tanh")
 
 
 def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """x weightᵀ + bias, for x [..., in] and a frozen weight [out, in]."""
-    if has_torch_function((x,)):  # So that engine.tangents.Tape sees this, as it sees ``linear``.
+    if has_torch_function((x,)):  # So that a function mode sees this, as it sees ``linear``.
         return handle_torch_function(onednn_linear, (x,), x, weight, bias)
     return _Product.apply(x, weight, bias) if _suits_onednn(x, weight) else linear(x, weight, bias)
 

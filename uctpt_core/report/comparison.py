@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from uctpt_core.data.dataset import SET_BY_THE_DATASET
 from uctpt_core.errors import InputError, unknown
 from uctpt_core.evaluation.manifest import settings_of
 from uctpt_core.evaluation.metrics import ALL_METRICS, BINS, measure
@@ -14,7 +15,6 @@ from uctpt_core.evaluation.records import Run, runs_in
 from uctpt_core.report.tables import HEADINGS, each_scores, hardware_of, spelled
 
 AVERAGE = "Average"
-SET_BY_THE_DATASET = ("augmix", "natural_shift", "descriptions")
 LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",

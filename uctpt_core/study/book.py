@@ -72,10 +72,7 @@ class Study:
                 if images > group.get(job.folder.name, (0, None))[0]:
                     group[job.folder.name] = images, load_run(job.folder)
         experiment, found = EXPERIMENTS[name], []
-        keys = {
-            row: key_of(variant)
-            for row, variant in (experiment.rows | experiment.deep_rows).items()
-        }
+        keys = {row: key_of(variant) for row, variant in experiment.every_row.items()}
         for model in sorted(groups, key=lambda model: (model == "small", model == "siglip")):
             runs = [run for _, run in groups[model].values()]
             rows = {row: key for row, key in keys.items() if all(key in r.methods for r in runs)}

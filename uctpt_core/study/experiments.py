@@ -44,6 +44,12 @@ class Experiment:
     siglip_rows: dict[str, Variant] | None = None  # in place of ``rows`` there, to save time
     confident_errors: bool = False  # whether to run only on zero-shot's confident errors
     clip: dict[str, int | None] = field(default_factory=dict)  # as ``siglip``, for ViT-B-16
+    gpu_rows: dict[str, Variant] = field(default_factory=dict)  # rows of the GPU profiles alone
+
+    @property
+    def every_row(self) -> dict[str, Variant]:
+        """The rows that any model or profile runs."""
+        return self.rows | self.deep_rows | self.gpu_rows
 
 
 def _methods(names: Iterable[str]) -> dict[str, Variant]:
@@ -59,10 +65,12 @@ def _sweep(symbol: str, option: str, values: Iterable[Any], default: Any) -> dic
 
 _LATER = _methods(("soc", "cots", "e-cots", "uc-tpt-cots"))
 _VARIANTS = ("uc-tpt-literal", "a-tpt-released")
-_CONTROLS = ("zero", "tpt-sals", "regulariser-only")
+_CONTROLS = ("tpt-sals", "regulariser-only")
 _ALL = _methods((*PAPER_METHODS, *_VARIANTS, *_CONTROLS))
+# ZERO needs crops of its own, without AugMix, which doubles the time of a run on a CPU.
+_ZERO = _methods(["zero"])
 # Table 1, SoC, and the rivals that cost no further pass of a tower.
-_TABLE_1_AND_LATER = _methods((*PAPER_METHODS, "zero", "tpt-sals")) | _LATER
+_TABLE_1_AND_LATER = _methods((*PAPER_METHODS, "tpt-sals")) | _LATER
 # The regulariser is zero where an image's views all agree. This row shows how often that is.
 _NO_REGULARISER = {"uc-tpt, no regulariser": variant(reg_weight=0)}
 _SIX = ("dtd", "pets", "caltech101", "ucf101", "flowers102", "aircraft")
@@ -149,6 +157,7 @@ EXPERIMENTS: dict[str, Experiment] = {
         models=("siglip",),
         keep=("geometry",),
         folder="main",
+        gpu_rows=_ZERO,
         siglip={"eurosat": 500},
         clip={"eurosat": 100},
     ),
@@ -184,6 +193,7 @@ EXPERIMENTS: dict[str, Experiment] = {
         models=(*_BOTH, "siglip"),
         keep=("geometry",),
         deep_rows=_LATER,
+        gpu_rows=_ZERO,
         paper_only=("sun397",),
         siglip={"eurosat": 500, "cifar10": 100, "pets": 37},
         # A mean over sets has only the rows that every set has, and the book draws on these two.
@@ -195,16 +205,20 @@ EXPERIMENTS: dict[str, Experiment] = {
         cpu=dict.fromkeys(PACS),
         gpu=(*PACS, *DOMAINNET),
         deep_rows=_LATER | _NO_REGULARISER,
+        gpu_rows=_ZERO,
         siglip=dict.fromkeys(PACS, 28),
         siglip_rows=_TABLE_1_AND_LATER | _NO_REGULARISER,
     ),
-    "natural-shift": Experiment(_ALL, cpu={}, gpu=NATURAL_SHIFTS, models=_BOTH, deep_rows=_LATER),
+    "natural-shift": Experiment(
+        _ALL, cpu={}, gpu=NATURAL_SHIFTS, models=_BOTH, deep_rows=_LATER, gpu_rows=_ZERO
+    ),
     "biomedical": Experiment(
         _ALL,
         cpu={},
         gpu=BIOMEDICAL,
         models=("biomedclip",),
         deep_rows=_LATER,
+        gpu_rows=_ZERO,
         siglip={"busi": 60, "retina": 60},
         siglip_rows=_TABLE_1_AND_LATER,
     ),
@@ -216,7 +230,7 @@ EXPERIMENTS: dict[str, Experiment] = {
         siglip={"busi": 15},
     ),
     "remote-sensing": Experiment(
-        _ALL, cpu={}, gpu=REMOTE_SENSING, models=("remoteclip",), deep_rows=_LATER
+        _ALL, cpu={}, gpu=REMOTE_SENSING, models=("remoteclip",), deep_rows=_LATER, gpu_rows=_ZERO
     ),
     "learned-prompts": Experiment(
         {

@@ -31,6 +31,14 @@ from uctpt_core.study.experiments import (
     key_of,
     variant,
 )
+from uctpt_core.study.reproduction import (
+    FIXED_PROMPTS,
+    ONLY_IN_PART,
+    PRECISION_CHECK,
+    REPRODUCTION,
+    Recording,
+)
+from uctpt_core.study.sealing import seal
 
 if TYPE_CHECKING:
     from uctpt_core.models.model import Model
@@ -55,6 +63,7 @@ class Job:
     keep: tuple[str, ...]
     methods: dict[str, Variant]
     confident_errors: bool = False
+    complete: bool = False  # whether its images must be drawn from the whole test set
 
 
 @dataclass
@@ -87,7 +96,7 @@ class Recorder:
             print(self.plan(unfinished), file=sys.stderr, flush=True)
         for job in unfinished:
             try:
-                dataset = self.dataset(job.dataset)
+                dataset = self._whole_enough(job, self.dataset(job.dataset))
             except MissingDataset as error:
                 left_out.append(str(error))
             else:
@@ -123,9 +132,10 @@ class Recorder:
     def jobs(self, names: Sequence[str] = ()) -> list[Job]:
         """The runs behind the experiments; those with one folder are joined, to share work."""
         jobs: dict[Path, Job] = {}
-        for name in names or EXPERIMENTS:
-            if name not in (*EXPERIMENTS, COST):
-                raise unknown("experiment", name, [*EXPERIMENTS, COST])
+        known = [*EXPERIMENTS, *(REPRODUCTION if self.profile == "cpu" else ())]
+        for name in names or known:
+            if name not in (*known, COST):
+                raise unknown("experiment", name, [*known, COST])
             for job in [] if name == COST else self._jobs_of(name):
                 jobs.setdefault(job.folder, job).methods.update(job.methods)
         return list(jobs.values())
@@ -135,7 +145,7 @@ class Recorder:
         rows = []
         for job in self.jobs(names):
             try:
-                wanted: int | str = len(self._paths(job, load_dataset(job.dataset, self.data_root)))
+                wanted: int | str = self._wanted(job)
             except MissingDataset:
                 wanted = f"{job.limit or 'all'} (no data here)"
             rows.append(
@@ -193,6 +203,8 @@ class Recorder:
         return load_dataset(name, self.data_root)
 
     def _jobs_of(self, name: str) -> list[Job]:
+        if name in REPRODUCTION:
+            return [self._job_of(name, recording) for recording in REPRODUCTION[name]]
         experiment, jobs = EXPERIMENTS[name], []
         for model, rows, limits in self._plans(experiment):
             variants = list(rows.values())
@@ -215,6 +227,39 @@ class Recorder:
                 jobs.append(job)
         return jobs
 
+    def _job_of(self, name: str, one: Recording) -> Job:
+        precision = one.precision if name == PRECISION_CHECK else None
+        run_name = _run_name(one.model, one.dataset, one.seed, precision)
+        return Job(
+            folder=self.out / self.profile / name / run_name,
+            model=one.model,
+            dataset=one.dataset,
+            seed=one.seed,
+            precision=one.precision,
+            limit=min(filter(None, (one.images, self.limit)), default=None),
+            keep=one.keep,
+            methods={key_of(row): row for row in one.rows},
+            confident_errors=one.confident_errors,
+            complete=one.dataset not in ONLY_IN_PART,
+        )
+
+    def _whole_enough(self, job: Job, dataset: Dataset) -> Dataset:
+        """A part of a set would give another subset than the one that a run has begun on."""
+        if job.complete and len(dataset.items) < (dataset.full_size or 0):
+            raise MissingDataset(
+                f"{dataset.folder} has {len(dataset.items):,} of {dataset.name}'s "
+                f"{dataset.full_size:,} test images, and these runs need all of them."
+            )
+        return dataset
+
+    def _wanted(self, job: Job) -> int:
+        """How many images a job runs on."""
+        if job.confident_errors:
+            return len(self._confident_errors(job))
+        if job.complete:
+            return min(filter(None, (job.limit, DATASETS[job.dataset].size)))
+        return len(load_dataset(job.dataset, self.data_root).items[: job.limit])
+
     def _plans(self, experiment: Experiment) -> list[Plan]:
         every_row = experiment.rows | experiment.deep_rows
         if self.profile == "cpu":
@@ -227,7 +272,7 @@ class Recorder:
             limits: dict[str, int | None] = dict.fromkeys(experiment.gpu, experiment.colab)
         else:
             limits = dict.fromkeys((*experiment.gpu, *experiment.paper_only), experiment.paper)
-        return [(model, every_row, limits) for model in experiment.models]
+        return [(model, experiment.every_row, limits) for model in experiment.models]
 
     def _with_checkpoints(self, methods: dict[str, Variant]) -> tuple[dict[str, Variant], set[str]]:
         found, missing = {}, set()
@@ -255,10 +300,8 @@ class Recorder:
         manifest = load_run(job.folder).manifest
         wanted = min(filter(None, (job.limit, manifest["dataset"]["size"])))
         with suppress(MissingDataset):
-            if job.confident_errors:
-                wanted = len(self._confident_errors(job))
-            elif self.profile == "cpu":  # Its data may be a subset of the full size.
-                wanted = len(load_dataset(job.dataset, self.data_root).items[: job.limit])
+            if job.confident_errors or self.profile == "cpu":  # Its data may be a subset.
+                wanted = self._wanted(job)
         return self._recorded(job) + len(manifest["skipped"]) >= wanted
 
     def _paths(self, job: Job, dataset: Dataset) -> list[str]:
@@ -268,7 +311,8 @@ class Recorder:
         return [item.path for item in balanced_order(dataset.items, 0)[: job.limit]]
 
     def _zero_shot_job(self, job: Job) -> Job:
-        (found,) = [one for one in self.jobs(["zero-shot"]) if one.folder.name == job.folder.name]
+        name = FIXED_PROMPTS if job.complete else "zero-shot"
+        (found,) = [one for one in self.jobs([name]) if one.folder.name == job.folder.name]
         return found
 
     def _confident_errors(self, job: Job) -> list[str]:
@@ -283,17 +327,21 @@ class Recorder:
         if job.confident_errors and not self._is_finished(first := self._zero_shot_job(job)):
             self._run(first, dataset, first.methods)
         precision = job.precision or self.precision or stored_precision(job.folder)
-        uctpt.run(
-            self.model(job.model, precision),
-            dataset,
-            job.folder,
-            methods,
-            only=self._paths(job, dataset),
-            seed=job.seed,
-            subset_seed=0,
-            keep=job.keep,
-            progress=self.progress,
-        )
+        try:
+            uctpt.run(
+                self.model(job.model, precision),
+                dataset,
+                job.folder,
+                methods,
+                only=self._paths(job, dataset),
+                seed=job.seed,
+                subset_seed=0,
+                keep=job.keep,
+                progress=self.progress,
+            )
+        finally:
+            if job.folder.parent.name in REPRODUCTION and (job.folder / MANIFEST).exists():
+                seal(job.folder)
 
 
 def _run_name(model: str, dataset: str, seed: int, precision: str | None) -> str:
