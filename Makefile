@@ -36,8 +36,7 @@ gpu:  ## On a GPU: its tests, float16 against float32, and the benchmark. It ins
 	$(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON)) -m tools.gpu
 
 verify: $(INSTALLED)  ## Recompute a sample of the stored CPU records; DATA is the data root.
-	$(BIN)/uctpt verify results/measured/cpu --seconds 3 --minutes 8 --optional ViT-B-16,RN50 \
-		--data-root $(DATA)
+	$(BIN)/python -m tools.verify $(DATA)
 
 mutants: $(INSTALLED)  ## Break a copy of the core in known ways; a test must notice each.
 	$(BIN)/python -m tools.mutants

@@ -36,8 +36,8 @@ import pandas as pd
 from skimage import data
 
 import uctpt_core as uctpt
-from uctpt_core.study.book import Study
-from uctpt_core.study.display import draw, say, show
+from uctpt_book.display import draw, say, show
+from uctpt_book.study import Study
 
 study = Study(profile, cpu_model="siglip")
 

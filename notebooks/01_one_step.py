@@ -49,9 +49,9 @@ from PIL import Image
 from skimage import data
 from torch.nn.functional import normalize
 
+from uctpt_book import plots
+from uctpt_book.display import draw, say, show
 from uctpt_core.data.views import ViewSettings, make_views
-from uctpt_core.study import plots
-from uctpt_core.study.display import draw, say, show
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
@@ -226,7 +226,7 @@ show(pd.DataFrame({"before": before, "after": after}, classes), f"Probabilities.
 # %%
 from uctpt_core.uc_tpt import uc_tpt
 
-torch.allclose(after, uc_tpt(image, encode_text, start, scale, noise, probe), atol=1e-4)
+assert torch.allclose(after, uc_tpt(image, encode_text, start, scale, noise, probe), atol=1e-4)
 
 # %% [markdown]
 # ## Finding

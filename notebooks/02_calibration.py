@@ -54,11 +54,11 @@ profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 import numpy as np
 import pandas as pd
 
+from uctpt_book import plots
+from uctpt_book.display import draw, say, show
+from uctpt_book.simulation import WORLDS, hit_rates
+from uctpt_book.study import Study
 from uctpt_core.evaluation.metrics import METRICS, Scores, ece_floor, measure
-from uctpt_core.study import plots
-from uctpt_core.study.book import Study
-from uctpt_core.study.coverage import WORLDS, coverage
-from uctpt_core.study.display import draw, say, show
 
 study = Study(profile)
 
@@ -102,7 +102,7 @@ draw(
 # is on a calibrated classifier, beside one whose logits are 1.15 times as large.
 
 # %%
-usual = coverage(WORLDS["calibrated"], [400], trials=60, metrics=["ece"], bootstrap=True)
+usual = hit_rates(WORLDS["calibrated"], [400], trials=60, metrics=["ece"], bootstrap=True)
 show(
     pd.Series(usual).unstack(),
     "Simulated: percent of 60 bootstrap intervals that hold the truth, by images. Δ is the paired difference.",
@@ -123,7 +123,7 @@ show(
 # badly overconfident.
 
 # %%
-found = {name: coverage(world, [50, 400, 5000], trials=200) for name, world in WORLDS.items()}
+found = {name: hit_rates(world, [50, 400, 5000], trials=200) for name, world in WORLDS.items()}
 worst = pd.DataFrame(found).min(axis=1).unstack(0)
 show(worst, "Simulated: percent of 200 intervals that hold the truth, by images.", 1)
 

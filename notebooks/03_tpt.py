@@ -47,11 +47,11 @@ profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 import pandas as pd
 import torch
 
+from uctpt_book.display import say, show
+from uctpt_book.findings import effect, sample
+from uctpt_book.means import mean_text
+from uctpt_book.study import INTERVALS, Study, fold_of
 from uctpt_core.method.objectives import marginal_entropy
-from uctpt_core.report.tables import mean_text
-from uctpt_core.study.book import INTERVALS, Study, fold_of
-from uctpt_core.study.display import say, show
-from uctpt_core.study.findings import effect, sample
 
 study = Study(profile)
 
@@ -76,7 +76,7 @@ marginal_entropy(logits, gate=torch.ones(1)).backward()
 # If that is the whole story, TPT should add confidence to wrong answers as well as to right ones.
 
 # %%
-found = study.results("main", record=False)
+found = study.results("main")
 for results in found:
     before = results.frame("zero-shot").correct.map({True: "right", False: "wrong"})
     gains = {}

@@ -54,10 +54,10 @@ import pandas as pd
 import torch
 from torch.nn.functional import normalize
 
+from uctpt_book import plots
+from uctpt_book.display import draw, show
+from uctpt_book.study import Study
 from uctpt_core.method.regularisers import angular, dispersion, orthogonality
-from uctpt_core.study import plots
-from uctpt_core.study.book import Study
-from uctpt_core.study.display import draw, show
 
 study = Study(profile)
 

@@ -47,10 +47,11 @@ import torch
 from torch.nn.functional import layer_norm
 
 import uctpt_core as uctpt
-from uctpt_core.study.book import Study
-from uctpt_core.study.display import show
+from uctpt_book.display import show
+from uctpt_book.study import Study
 
 study = Study(profile)
+study.record("conditioning")
 
 # %% [markdown]
 # ## A case to check by hand

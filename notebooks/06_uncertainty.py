@@ -67,16 +67,17 @@ import pandas as pd
 import torch
 from skimage import data
 
+from uctpt_book import plots
+from uctpt_book.display import draw, say, show
+from uctpt_book.findings import sample
+from uctpt_book.means import mean_text
+from uctpt_book.study import INTERVALS, Study
 from uctpt_core.data.images import read_image
 from uctpt_core.engine.point import Sample, shared_start
 from uctpt_core.engine.sensitivity import exact_sensitivity, hutchinson_sensitivity
-from uctpt_core.report.tables import mean_text
-from uctpt_core.study import plots
-from uctpt_core.study.book import INTERVALS, Study
-from uctpt_core.study.display import draw, say, show
-from uctpt_core.study.findings import sample
 
 study = Study(profile)
+study.record("jacobian")
 
 # %% [markdown]
 # ## A case to check by hand
@@ -157,12 +158,12 @@ for results in study.results("jacobian"):
 # counts is its spread over the views.
 
 # %%
-found, shares = study.results("main", record=False), {}
+found, shares = study.results("main"), {}
 for results in found:
     for name, one in results.each().items():
         spread = one.frame("uc-tpt")[["align_std", "variance_std", "jacobian_std"]]
         spread.columns = ["align", "variance", "jacobian"]
-        shares[results.model, name] = 100 * spread.div(spread.sum(axis=1), axis=0)
+        shares[results.model_label, name] = 100 * spread.div(spread.sum(axis=1), axis=0)
 table = pd.DataFrame({key: share.apply(mean_text, digits=1) for key, share in shares.items()}).T
 caption = "Each term's share, in percent, of the summed standard deviations."
 show(table, " ".join([caption, *(results.source for results in found), INTERVALS]))
@@ -172,7 +173,7 @@ show(table, " ".join([caption, *(results.source for results in found), INTERVALS
 
 # %% tags=["hide-input"]
 for results in found:
-    mean = pd.concat([shares[results.model, name] for name in results.each()]).mean()
+    mean = pd.concat([shares[results.model_label, name] for name in results.each()]).mean()
     say(
         f"With {sample(results)}, **the `{mean.idxmax()}` term decides**. It supplies "
         f"{mean.max():.0f}% of the spread over the views, and `{mean.idxmin()}` only {mean.min():.1f}%."

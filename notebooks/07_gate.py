@@ -56,11 +56,11 @@ import numpy as np
 import pandas as pd
 import torch
 
+from uctpt_book import plots
+from uctpt_book.display import draw, say, show
+from uctpt_book.study import Study
 from uctpt_core.method.gates import GATES
 from uctpt_core.method.objectives import entropy, entropy_target, target_loss
-from uctpt_core.study import plots
-from uctpt_core.study.book import Study
-from uctpt_core.study.display import draw, say, show
 
 study = Study(profile)
 

@@ -47,12 +47,12 @@ import numpy as np
 import pandas as pd
 import torch
 
+from uctpt_book import plots
+from uctpt_book.display import draw, say, show
+from uctpt_book.findings import sample
+from uctpt_book.means import mean_text
+from uctpt_book.study import INTERVALS, Study, fold_of
 from uctpt_core.method.regularisers import topology
-from uctpt_core.report.tables import mean_text
-from uctpt_core.study import plots
-from uctpt_core.study.book import INTERVALS, Study, fold_of
-from uctpt_core.study.display import draw, say, show
-from uctpt_core.study.findings import sample
 
 study = Study(profile)
 
@@ -76,11 +76,11 @@ text = torch.tensor([[1.0, 0.0], [0.5, 0.75**0.5]])
 # while hardly moving their mean. Its Appendix J adds that they stay nearer their start than O-TPT's.
 
 # %% tags=["hide-input"]
-study.claims("Figure 5", record=False)
+study.claims("Figure 5")
 
 # %%
 found, methods = (
-    study.results("main", record=False),
+    study.results("main"),
     ["zero-shot", "tpt", "c-tpt", "o-tpt", "a-tpt", "uc-tpt"],
 )
 pets = [results.each()["pets"] for results in found if "pets" in results.each()]
@@ -102,7 +102,7 @@ for axis, one, table in zip(axes[:, 0], pets, geometry, strict=True):
         for m in methods
     }
     plots.curves(
-        axis, x, bells, xlabel="Cosine between two classes", ylabel="Density", title=one.model
+        axis, x, bells, xlabel="Cosine between two classes", ylabel="Density", title=one.model_label
     )
 draw(
     figure,
@@ -118,7 +118,7 @@ draw(
 # regulariser, and we on Pets for the whole loss. The two losses have different scales, so the table also gives the spread relative to the mean.
 
 # %% tags=["hide-input"]
-study.claims("Figure 4b", record=False)
+study.claims("Figure 4b")
 
 # %%
 norms = [pd.DataFrame({m: one.frame(m).gradient_norm for m in methods[1:]}) for one in pets]
@@ -132,7 +132,7 @@ for one, table in zip(pets, norms, strict=True):
 figure, axes = plots.panels(1, len(pets), height=3, squeeze=False)
 for axis, one, table in zip(axes[:, 0], pets, norms, strict=True):
     plots.distributions(axis, dict(table.items()), "Gradient norm", log_scale=True)
-    axis.set_title(one.model)
+    axis.set_title(one.model_label)
 draw(
     figure,
     "The gradient's norm over images. " + " ".join(one.source for one in pets),

@@ -11,7 +11,7 @@
 #
 # $$ \Delta M = \frac{1}{D} \sum_d \bigl( M_d^\text{method} - M_d^\text{zero-shot} \bigr). $$ <!-- eq-paired -->
 #
-# [`Results`](../uctpt_core/report/results.py "uctpt_core.report.results.Results") computes it, with the intervals of
+# [`Results`](../uctpt_book/results.py "uctpt_book.results.Results") computes it, with the intervals of
 # [Calibration and its metrics](02_calibration.ipynb). We call a difference *resolved* if its 95% interval excludes zero.
 #
 # Beside the paper's methods stand cheap rivals and controls, which [Methods and options](../book/methods.md) defines.
@@ -47,14 +47,15 @@ profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 import pandas as pd
 
 import uctpt_core as uctpt
-from uctpt_core.report.tables import mean_text
-from uctpt_core.study import plots
-from uctpt_core.study.agreement import PublishedFigures
-from uctpt_core.study.book import INTERVALS, Study
-from uctpt_core.study.display import draw, say, show
-from uctpt_core.study.findings import overconfidence, sample
+from uctpt_book import plots
+from uctpt_book.agreement import PublishedFigures
+from uctpt_book.display import draw, say, show
+from uctpt_book.findings import overconfidence, sample
+from uctpt_book.means import mean_text
+from uctpt_book.study import INTERVALS, Study
 
 study = Study(profile)
+study.record("main", "confident-errors")
 
 # %% [markdown]
 # ## Accuracy and calibration
@@ -91,7 +92,7 @@ levels = PublishedFigures("ViT-B-16", study.published_folder)
 changes = PublishedFigures(
     "ViT-B-16", study.published_folder, "zero-shot", ("accuracy", "confidence")
 )
-for results in levels.of_this_model(study.results("zero-shot", record=False)):
+for results in levels.of_this_model(study.results("zero-shot")):
     show(levels.beside(results), f"Zero-shot, in percent. {results.source} {INTERVALS}")
 for results in levels.of_this_model(found):
     if eurosat := results.each().get("eurosat"):
@@ -141,14 +142,15 @@ study.published("uc-tpt-table-07", "six metrics, with CLIP ViT-B/16")
 for results in found:
     table = results.table(["ece", "debiased", "sce", "classwise_sce", "mce", "ace", "brier", "nll"])
     caption = f"Every metric, averaged over the sets. {results.source} {INTERVALS}"
-    show(table, caption, fold=f"Every metric: {results.model}")
+    show(table, caption, fold=f"Every metric: {results.model_label}")
 
 # %% [markdown]
 # ## Reliability
 #
 # ### Figure 8
 #
-# A point below the diagonal is a bin whose confidence exceeds its accuracy.
+# Each bar is the accuracy in one bin, under the number of its images. Where it stays below the bin's
+# dash, the confidence exceeds the accuracy.
 
 # %% tags=["hide-input"]
 study.claims("Figure 8")
@@ -158,7 +160,7 @@ for index, axis in enumerate(axes.flat):
     results, method = found[index // 6], methods[index % 6]
     frame = results.frame(method)
     plots.reliability(axis, frame.confidence, frame.correct, method)
-    axis.set_title(f"{method}, {results.model.split()[0]}")
+    axis.set_title(f"{method}, {results.model_name}")
     axis.label_outer()
 draw(
     figure,
@@ -185,7 +187,7 @@ for row, (name, one) in zip(axes, chosen, strict=True):
     for axis, method in zip(row, ["a-tpt", "o-tpt", "uc-tpt"], strict=True):
         frame = one.frame(method)
         plots.reliability(axis, frame.confidence, frame.correct, method)
-        axis.set_title(f"{method}\n{name}, {one.model.split()[0]}")
+        axis.set_title(f"{method}\n{name}, {one.model_name}")
         axis.label_outer()
 draw(
     figure,
@@ -206,7 +208,7 @@ figure, axes = plots.panels(1, len(found), height=3, squeeze=False)
 for axis, results in zip(axes[:, 0], found, strict=True):
     errors = {method: results.frame(method).query("not correct").confidence for method in methods}
     plots.distributions(axis, errors, "Confidence of wrong predictions")
-    axis.set_title(results.model)
+    axis.set_title(results.model_label)
 draw(
     figure, f"The confidence of errors. {sources}", "Rising cumulative curves, one for each method."
 )
@@ -235,7 +237,7 @@ for results in found:
         continue
     table = {m: {c: mean_text(one[c], 3) for c in one} for m, one in errors.items()}
     caption = f"The {len(errors['tpt'])} confident errors. {results.source} {INTERVALS}"
-    show(pd.DataFrame(table).T, caption, fold=f"Confident errors: {results.model}")
+    show(pd.DataFrame(table).T, caption, fold=f"Confident errors: {results.model_label}")
 
 # %% [markdown]
 # ## Accuracy against ECE
@@ -248,7 +250,7 @@ for axis, results in zip(axes[:, 0], found, strict=True):
     rows = [row for row in results.rows if row in uctpt.METHODS]
     points = {row: results.estimate(row, "accuracy") | results.estimate(row, "ece") for row in rows}
     plots.pareto(axis, pd.DataFrame(points).T)
-    axis.set_title(results.model)
+    axis.set_title(results.model_label)
 draw(
     figure,
     f"The Pareto front of the label-free methods; the tables above give the intervals. {sources}",

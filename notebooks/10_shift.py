@@ -38,14 +38,16 @@ profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 import numpy as np
 import pandas as pd
 
+from uctpt_book.display import say, show
+from uctpt_book.findings import overconfidence
+from uctpt_book.means import mean_text
+from uctpt_book.study import INTERVALS, Study
 from uctpt_core.method.presets import preset
 from uctpt_core.method.regularisers import penalties
-from uctpt_core.report.tables import ORACLE, mean_text
-from uctpt_core.study.book import INTERVALS, Study
-from uctpt_core.study.display import say, show
-from uctpt_core.study.findings import overconfidence
+from uctpt_core.report.tables import ORACLE
 
 study = Study(profile)
+study.record("domain-shift", "natural-shift", "biomedical", "remote-sensing", "agreeing-views")
 
 # %% [markdown]
 # The paper's Appendix D gives O-TPT 18 and then 2, and A-TPT 80 and then 10. It gives no second

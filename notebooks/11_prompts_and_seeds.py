@@ -43,12 +43,13 @@ profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 # %% tags=["hide-input"]
 import pandas as pd
 
+from uctpt_book.display import say, show
+from uctpt_book.findings import sample
+from uctpt_book.study import INTERVALS, Study
 from uctpt_core.evaluation.metrics import measure
-from uctpt_core.study.book import INTERVALS, Study
-from uctpt_core.study.display import say, show
-from uctpt_core.study.findings import sample
 
 study = Study(profile)
+study.record("learned-prompts", "seeds")
 
 # %% [markdown]
 # ## The experiments

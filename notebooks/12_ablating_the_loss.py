@@ -11,7 +11,7 @@
 #
 # $$ \frac{1}{mw} \sum_j \bigl[ \operatorname{sign} g_j = \operatorname{sign} g'_j \bigr] $$ <!-- eq-signs -->
 #
-# is their share of *same signs*. That is [`same_signs`](../uctpt_core/report/results.py "uctpt_core.report.results.Results.same_signs"): 100% is the same step, and
+# is their share of *same signs*. That is [`same_signs`](../uctpt_book/results.py "uctpt_book.results.Results.same_signs"): 100% is the same step, and
 # 50% an unrelated one. It leads each folded table of differences.
 # It is a mean over all the images; the other columns weigh each dataset alike.
 
@@ -41,12 +41,25 @@ if not find_spec("uctpt_core"):
 profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 
 # %% tags=["hide-input"]
-from uctpt_core.study.book import Study
-from uctpt_core.study.display import say
-from uctpt_core.study.experiments import EXPERIMENTS, key_of
-from uctpt_core.study.findings import effect, sample
+from uctpt_book.display import say
+from uctpt_book.experiments import EXPERIMENTS, key_of
+from uctpt_book.findings import effect, sample
+from uctpt_book.study import Study
 
 study = Study(profile)
+study.record(
+    "components",
+    "uncertainty-terms",
+    "loss-shape",
+    "uncertainty-terms-alone",
+    "loss-shape-alone",
+    "fusion",
+    "gates",
+    "k0",
+    "lambda",
+    "u0",
+    "noise-samples",
+)
 
 # %% [markdown]
 # ## The experiments

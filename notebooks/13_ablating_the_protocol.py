@@ -39,12 +39,14 @@ profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 # %% tags=["hide-input"]
 import pandas as pd
 
-from uctpt_core.report.tables import HEADINGS, mean_text
-from uctpt_core.study.book import INTERVALS, Study, fold_of
-from uctpt_core.study.display import say, show
-from uctpt_core.study.findings import effect, sample
+from uctpt_book.display import say, show
+from uctpt_book.findings import effect, sample
+from uctpt_book.means import mean_text
+from uctpt_book.study import INTERVALS, Study, fold_of
+from uctpt_core.report.tables import HEADINGS
 
 study = Study(profile)
+study.record("with-uncertainty", "combined", "initial-prompts", "views", "steps")
 
 # %% [markdown]
 # ## The experiments

@@ -17,7 +17,7 @@
 # $$ N I + (2 + R) \, C T: $$ <!-- eq-towers -->
 #
 # one backward pass, one forward pass after the step, and one pass for each probe.
-# [`benchmark`](../uctpt_core/bench/suite.py "uctpt_core.bench.suite.benchmark") measures the parts.
+# [`benchmark`](../uctpt_book/bench/suite.py "uctpt_book.bench.suite.benchmark") measures the parts.
 
 # %% tags=["hide-cell"]
 # On Colab, this fetches the project and installs it beside Colab's own packages.
@@ -48,14 +48,15 @@ profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 import numpy as np
 import pandas as pd
 
-from uctpt_core.study import plots
-from uctpt_core.study.book import Study
-from uctpt_core.study.costs import case_table, cost_source, series, siglip_targets, slope, targets
-from uctpt_core.study.display import draw, say, show
-from uctpt_core.study.published import figure as published_figure
-from uctpt_core.study.published import published
+from uctpt_book import plots
+from uctpt_book.costs import case_table, cost_source, series, siglip_targets, slope, targets
+from uctpt_book.display import draw, say, show
+from uctpt_book.published import figure as published_figure
+from uctpt_book.published import published
+from uctpt_book.study import Study
 
 study = Study(profile)
+study.record("cost", "precision")
 
 # %% [markdown]
 # ## A case to check by hand

@@ -44,12 +44,13 @@ profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 import numpy as np
 import pandas as pd
 
-from uctpt_core.report.results import Results
-from uctpt_core.study.book import INTERVALS, Study, fold_of
-from uctpt_core.study.display import say, show
-from uctpt_core.study.findings import effect, overconfidence, sample
+from uctpt_book.display import say, show
+from uctpt_book.findings import effect, overconfidence, sample
+from uctpt_book.results import Results
+from uctpt_book.study import INTERVALS, Study, fold_of
 
 study = Study(profile)
+study.record("components", "readings")
 
 # %% [markdown]
 # ## A case to check by hand
@@ -95,7 +96,7 @@ for results in study.results("components"):
 # not know which produced any published number, so we run both.
 
 # %%
-main = study.results("main", record=False)
+main = study.results("main")
 for results in [results for results in main if "a-tpt-released" in results.rows]:
     pair = Results(results.runs, {name: name for name in ("a-tpt", "a-tpt-released", "tpt")})
     caption = f"Each row minus a-tpt, which has the slides' sign. {results.source} {INTERVALS}"
@@ -137,7 +138,7 @@ for results in main:
             if rival in results.rows
         }
         caption = f"{metric.upper()} of each row minus each column; negative favours the row."
-        fold = f"{metric.upper()} of every pair: {results.model}"
+        fold = f"{metric.upper()} of every pair: {results.model_label}"
         show(pd.DataFrame(table), f"{caption} {results.source} {INTERVALS}", fold=fold)
 
 # %% [markdown]

@@ -36,9 +36,8 @@ profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 # %% tags=["hide-input"]
 import pandas as pd
 
-from uctpt_core.study.book import Study
-from uctpt_core.study.display import say, show
-from uctpt_core.study.published import (
+from uctpt_book.display import say, show
+from uctpt_book.published import (
     checked_averages,
     figure,
     published,
@@ -47,6 +46,7 @@ from uctpt_core.study.published import (
     shared_cells,
     side_by_side,
 )
+from uctpt_book.study import Study
 
 study = Study(profile)
 folder = study.published_folder

@@ -34,11 +34,11 @@ if not find_spec("uctpt_core"):
 profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 
 # %% tags=["hide-input"]
-from uctpt_core.study.book import Study
-from uctpt_core.study.claims import CLAIMS, address
-from uctpt_core.study.display import draw, say
-from uctpt_core.study.effects import ALT, effects_figure
-from uctpt_core.study.findings import joined, overconfidence
+from uctpt_book.claims import CLAIMS, address
+from uctpt_book.display import draw, say
+from uctpt_book.effects import ALT, effects_figure
+from uctpt_book.findings import joined, overconfidence
+from uctpt_book.study import Study
 
 study = Study(profile)
 
@@ -61,7 +61,7 @@ settled = set()
 for verdict, heading in headings.items():
     lines = []
     for claim, found in evidence.items():
-        if models := [r.model.split()[0] for r in found if study.verdict(claim, r) == verdict]:
+        if models := [r.model_name for r in found if study.verdict(claim, r) == verdict]:
             settled.add(claim)
             link = f"[{claim.item}]({address(claim.item)})"
             lines.append(f"- {claim.text} ({link}; on {joined([f'`{m}`' for m in models])})")
@@ -79,7 +79,7 @@ say(
 # sets; [SigLIP's chapter](20_siglip.ipynb) has its largest set, EuroSAT, alone.
 
 # %% tags=["hide-input"]
-for results in study.results("main", record=False):
+for results in study.results("main"):
     say(overconfidence(results, ["tpt", "o-tpt", "zero-shot"]))
 
 # %% tags=["hide-input"]
@@ -114,7 +114,7 @@ draw(effects_figure(study), caption, ALT)
 lines = ["| Claim | Verdict |", "| --- | --- |"]
 for claim, found in evidence.items():
     verdicts = [
-        f"**{study.verdict(claim, results)}** on {results.model.split()[0]}: "
+        f"**{study.verdict(claim, results)}** on {results.model_name}: "
         f"{claim.difference_text(results)}, {claim.images(results):,} images of "
         f"{joined(list(results.each()))}."
         for results in found

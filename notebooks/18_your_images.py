@@ -38,9 +38,9 @@ from PIL import Image
 from skimage import data
 
 import uctpt_core as uctpt
+from uctpt_book.display import show
+from uctpt_book.study import Study
 from uctpt_core.report.export import prediction_rows
-from uctpt_core.study.book import Study
-from uctpt_core.study.display import show
 
 study = Study(profile)
 

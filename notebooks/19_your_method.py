@@ -36,8 +36,8 @@ import torch
 from skimage import data
 
 import uctpt_core as uctpt
-from uctpt_core.study.book import Study
-from uctpt_core.study.display import say, show
+from uctpt_book.display import say, show
+from uctpt_book.study import Study
 
 study = Study(profile)
 model, classes = study.model, ["cat", "lynx", "fox", "dog", "rabbit"]

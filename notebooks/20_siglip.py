@@ -36,15 +36,16 @@ profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 # %% tags=["hide-input"]
 import pandas as pd
 
-from uctpt_core.report.results import Results
-from uctpt_core.report.tables import mean_text
-from uctpt_core.study.agreement import PublishedFigures
-from uctpt_core.study.book import GAP, INTERVALS, Study
-from uctpt_core.study.display import say, show
-from uctpt_core.study.findings import effect, overconfidence, sample
-from uctpt_core.study.published import published
+from uctpt_book.agreement import PublishedFigures
+from uctpt_book.display import say, show
+from uctpt_book.findings import effect, overconfidence, sample
+from uctpt_book.means import mean_text
+from uctpt_book.published import published
+from uctpt_book.results import Results
+from uctpt_book.study import GAP, INTERVALS, Study
 
 study = Study(profile)
+study.record("zero-shot", "eurosat", "confident-errors", "full-jacobian")
 levels = PublishedFigures("siglip", study.published_folder)
 changes = PublishedFigures(
     "siglip", study.published_folder, "zero-shot", ("accuracy", "confidence")
@@ -118,7 +119,7 @@ for results in levels.of_this_model(eurosat):
 # Our `cpu` records have one image of each breed, so only a gross error would show here.
 
 # %% tags=["hide-input"]
-for results in levels.of_this_model(study.results("main", record=False)):
+for results in levels.of_this_model(study.results("main")):
     if pets := results.each().get("pets"):
         caption = f"In percent. Published: CoTS's Table 12. {pets.source} {INTERVALS}"
         show(levels.beside(pets).dropna(), caption, fold="Accuracy and ECE on Pets")

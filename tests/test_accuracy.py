@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import uctpt_core as uctpt
-from uctpt_core.study.published import figure, published
+from uctpt_book.published import figure, published
 
 IMAGES = 400
 

@@ -9,8 +9,8 @@ import torch
 
 import uctpt_core as uctpt
 from tiny import CLASSES, draws, picture
-from uctpt_core.bench.baseline import Baseline
-from uctpt_core.bench.workload import SIX
+from uctpt_book.bench.baseline import Baseline
+from uctpt_book.bench.workload import SIX
 from uctpt_core.data.views import make_views
 from uctpt_core.engine.linearised import Linearised
 from uctpt_core.engine.point import Sample, shared_start

@@ -7,9 +7,9 @@ import psutil
 import pytest
 import torch
 
-from tools.rehearsal import write_random_clip
-from uctpt_core.bench import cases, meters, suite
-from uctpt_core.bench.workload import Workload
+from uctpt_book.bench import cases, meters, suite
+from uctpt_book.bench.workload import Workload
+from uctpt_book.rehearsal import write_random_clip
 from uctpt_core.cli import main
 from uctpt_core.models.image import ClipViT
 from uctpt_core.models.text import ClipText

@@ -16,10 +16,10 @@ from matplotlib.figure import Figure
 from tools import colab
 from tools.address import repository
 from tools.notebooks import book_config, execute, problems, with_roles
-from uctpt_core.study import display
-from uctpt_core.study.book import Study
-from uctpt_core.study.claims import CLAIMS, address
-from uctpt_core.study.experiments import EXPERIMENTS
+from uctpt_book import display
+from uctpt_book.claims import CLAIMS, address
+from uctpt_book.experiments import EXPERIMENTS
+from uctpt_book.study import Study
 
 ROOT = Path(__file__).parents[1]
 SCRIPTS = sorted((ROOT / "notebooks").glob("*.py"))
@@ -156,7 +156,7 @@ def test_the_address_comes_from_the_remote_or_from_ci(tmp_path, monkeypatch, rem
 def test_nbval_and_the_pairing_check_fail_when_something_changes(tmp_path):
     value, script, file = tmp_path / "value", tmp_path / "page.py", tmp_path / "page.ipynb"
     script.write_text(
-        "# %%\nimport pandas as pd\nfrom uctpt_core.study.display import say, show\n"
+        "# %%\nimport pandas as pd\nfrom uctpt_book.display import say, show\n"
         f"x = float(open({str(value)!r}).read())\n\n"
         "# %%\nshow(pd.DataFrame([x]), 'A table')\n\n# %%\nsay(f'{x:.2f}')\n"
     )

@@ -11,7 +11,7 @@ from torch.nn.functional import linear, normalize
 
 import uctpt_core as uctpt
 from tiny import picture
-from tools.rehearsal import trainer_state
+from uctpt_book.rehearsal import trainer_state
 from uctpt_core.engine.point import Sample, shared_start
 from uctpt_core.engine.prompted import PromptedModel
 from uctpt_core.engine.sensitivity import exact_sensitivity

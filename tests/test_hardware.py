@@ -9,7 +9,7 @@ import torch
 
 import uctpt_core as uctpt
 from tiny import CLASSES, picture
-from uctpt_core.bench.cases import class_names
+from uctpt_book.bench.cases import class_names
 from uctpt_core.data.views import ViewSettings, make_views, view_batches
 from uctpt_core.engine.adapt import adapt
 from uctpt_core.engine.linearised import Linearised

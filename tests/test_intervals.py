@@ -6,20 +6,21 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest, multinomial
 
+from uctpt_book.means import average
+from uctpt_book.simulation import WORLDS, hit_rates
 from uctpt_core.evaluation.binomial import paired_interval, proportion_interval
-from uctpt_core.evaluation.intervals import WITH_INTERVAL, Estimate, Margin, average, estimate
+from uctpt_core.evaluation.intervals import WITH_INTERVAL, Estimate, Margin, estimate
 from uctpt_core.evaluation.metrics import ALL_METRICS, Scores
-from uctpt_core.study.coverage import WORLDS, coverage
 
 
 @pytest.mark.parametrize("world", ["calibrated", "calibrated, 94% right", "badly overconfident"])
 def test_coverage(world):
-    found = coverage(WORLDS[world], [50, 400], trials=200)
+    found = hit_rates(WORLDS[world], [50, 400], trials=200)
     assert {key: share for key, share in found.items() if share < 90} == {}
 
 
 def test_the_study_would_notice_an_interval_that_does_not_hold():
-    found = coverage(WORLDS["calibrated"], [400], 20, ["ece"], bootstrap=True)
+    found = hit_rates(WORLDS["calibrated"], [400], 20, ["ece"], bootstrap=True)
     assert found[400, "ece"] < 50
 
 

@@ -69,7 +69,7 @@ def test_against_other_libraries(seed, classes, sharpness):
 
 
 @given(st.integers(0, 999), st.integers(1, 50), st.floats(0, 1000))
-def test_counts_mean_the_same_as_repeating_images(seed, n, sharpness):
+def test_an_old_programs_counts_mean_the_same_as_repeating_images(seed, n, sharpness):
     scores, draw = (
         sample(seed, n, sharpness=sharpness),
         np.random.default_rng(seed).integers(n, size=n),

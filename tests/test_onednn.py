@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.nn.functional import gelu
 
-from uctpt_core.bench.meters import Launches, operations
+from uctpt_book.bench.meters import Launches, operations
 from uctpt_core.engine.linearised import Linearised
 from uctpt_core.models.onednn import LinearThenGelu, use_onednn
 

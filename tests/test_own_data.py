@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 import uctpt_core as uctpt
 from conftest import write_images, write_split
+from uctpt_core.data.classlists import read_class_list
 from uctpt_core.data.dataset import Item, balanced_order
-from uctpt_core.data.textfiles import read_class_list, read_labels
+from uctpt_core.data.textfiles import read_labels
 from uctpt_core.report.export import write_csv
 
 pytestmark = pytest.mark.filterwarnings(

@@ -3,6 +3,7 @@
 import ast
 import re
 import tomllib
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -15,19 +16,18 @@ from tools.options import option_rows
 from uctpt_core.evaluation.records import SCHEMA
 
 ROOT = Path(__file__).parents[1]
-BASE = {"errors", "seeds", "files", "moved"}
+BASE = {"compat", "errors", "files", "seeds"}
 # A module may import its own package and those of earlier layers.
 LAYERS = [
-    {"data", "models", "method"},
-    {"engine", "uc_tpt"},
-    {"features", "picture"},
-    {"prediction"},
+    BASE,
+    {"functions", "values"},
+    {"identity"},
+    {"data", "models", "method", "uc_tpt"},
+    {"engine"},
+    {"features", "prediction"},
     {"classifier"},
     {"evaluation"},
     {"report"},
-    {"bench"},
-    {"study", "flags"},
-    {"commands"},
     {"cli"},
     {"__main__"},
 ]
@@ -38,7 +38,8 @@ def imports(source):
     tree, aliases = ast.parse(source), set()
 
     def through_the_package(name):
-        return f"uctpt_core.{uctpt._HOMES.get(name, name)}"
+        is_public = name in uctpt.__all__ and name != "METHODS"
+        return getattr(uctpt, name).__module__ if is_public else f"uctpt_core.{name}"
 
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
@@ -49,42 +50,58 @@ def imports(source):
                 through_the_package(one.name) for one in node.names if one.name != "__version__"
             )
         elif isinstance(node, ast.ImportFrom):
-            yield node.module
+            submodules = [f"{node.module}.{one.name}" for one in node.names]
+            yield from [name for name in submodules if name in MODULES] or [node.module]
     for node in ast.walk(tree):
         if isinstance(node, ast.Attribute) and getattr(node.value, "id", None) in aliases:
             yield through_the_package(node.attr)
 
 
+MODULES = {
+    ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): file
+    for file in ROOT.glob("uctpt_*/**/*.py")
+}
+REACHED = {name: set(imports(file.read_text())) for name, file in MODULES.items()}
+
+
 def test_imports_through_the_package_are_seen():
-    source = "import uctpt_core as u\nfrom uctpt_core import compare, cli\nu.run()"
-    homes = {"uctpt_core.evaluation.runner", "uctpt_core.report.comparison", "uctpt_core.cli"}
-    assert homes <= set(imports(source))
+    source = "import uctpt_core as u\nfrom uctpt_core import compare, cli\nu.run()\n"
+    source += "def later():\n    from uctpt_core.data import tiff"
+    homes = {"evaluation.runner", "report.comparison", "cli", "data.tiff"}
+    assert {f"uctpt_core.{home}" for home in homes} <= set(imports(source))
 
 
 def test_imports_go_one_way():
-    allowed, checked = set(BASE), 0
-    for layer in LAYERS:
-        for name in layer:
-            for file in [
-                *ROOT.glob(f"uctpt_core/{name}/*.py"),
-                *ROOT.glob(f"uctpt_core/{name}.py"),
-            ]:
-                reached = set(imports(file.read_text()))
-                used = {one.split(".")[1] for one in reached if one.startswith("uctpt_core.")}
-                assert used <= allowed | {name}, file
-                assert not any(one.split(".")[0] == "tools" for one in reached), file
-                checked += 1
-        allowed |= layer
-    assert checked == len(list(ROOT.glob("uctpt_core/**/*.py"))) - len(BASE) - 1
+    place = {name: index for index, layer in enumerate(LAYERS) for name in layer}
+    for name in (name for name in MODULES if name.startswith("uctpt_core.")):
+        own = name.split(".")[1]
+        used = {one.split(".")[1] for one in REACHED[name] if one.startswith("uctpt_core.")}
+        assert all(place[one] < place[own] or one in BASE for one in used - {own}), name
 
 
-def test_method_knows_no_files_or_plots():
-    used = {
-        one.split(".")[0]
-        for file in ROOT.glob("uctpt_core/method/*.py")
-        for one in imports(file.read_text())
-    }
-    assert "torch" in used and not used & {"pathlib", "PIL", "pandas", "matplotlib", "open_clip"}
+def test_no_circle_of_imports_even_inside_a_package():
+    assert "uctpt_core.data.textfiles" in REACHED["uctpt_core.data.classlists"]
+    TopologicalSorter(REACHED).prepare()  # It raises CycleError, which names the circle.
+
+
+def test_the_library_leaves_the_book_alone_and_both_leave_their_old_names_alone():
+    def importing(prefix):
+        return {n for n, found in REACHED.items() if any(one.startswith(prefix) for one in found)}
+
+    assert {name for name in importing("uctpt_book") if "uctpt_core" in name} == {"uctpt_core.cli"}
+    assert importing("uctpt_core.compat") == {"uctpt_core"}
+    assert all(".compat." in name for name in importing("uctpt_book.compat"))
+    assert not importing("tools")
+
+
+def test_method_knows_tensors_only():
+    used = {one.split(".")[0] for n in MODULES if ".method." in n for one in REACHED[n]}
+    plain = {"collections", "dataclasses", "functools", "math", "types", "typing"}
+    assert used - plain == {"torch", "pydantic", "uctpt_core"}
+
+
+def test_the_method_on_one_page_imports_only_torch():
+    assert {one.split(".")[0] for one in REACHED["uctpt_core.uc_tpt"]} == {"collections", "torch"}
 
 
 def test_the_manual_has_every_option_method_and_column():

@@ -5,21 +5,31 @@ import dataclasses
 import inspect
 import json
 import shutil
+import subprocess
+import sys
 from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 
 import uctpt_core as uctpt
+from tiny import CLASSES, picture
+from uctpt_book.experiments import EXPERIMENTS
+from uctpt_book.reproduction import REPRODUCTION
 from uctpt_core.cli import parser
 from uctpt_core.data.catalogue import DATASETS
 from uctpt_core.engine.outcome import Outcome, Step, Weights
+from uctpt_core.evaluation.metrics import Scores, accuracy
 from uctpt_core.evaluation.writer import Writer
+from uctpt_core.method.objectives import objective
+from uctpt_core.method.predictions import predict
+from uctpt_core.method.presets import preset
 from uctpt_core.method.settings import _choices
 from uctpt_core.models.loading import NAMED
-from uctpt_core.study.experiments import EXPERIMENTS
-from uctpt_core.study.reproduction import REPRODUCTION
+from uctpt_core.models.prompts import manual_features
 
 HERE = Path(__file__).parent
 
@@ -112,7 +122,56 @@ def test_a_format_1_run_can_be_continued(tmp_path):
     assert after[after.path != "zz.png"].logits.map(list).tolist() == rows.logits.map(list).tolist()
 
 
-@pytest.mark.parametrize("line", (HERE / "released-imports.txt").read_text().splitlines()[1:])
-def test_everything_in_the_last_release_still_imports(line):
+RELEASED = (HERE / "released-imports.txt").read_text().splitlines()
+
+
+@pytest.mark.parametrize("line", [line for line in RELEASED if not line.startswith("#")])
+def test_everything_that_was_released_still_imports(line):
     module, *names = line.split()
     assert attrgetter(*names)(import_module(module)) is not None
+
+
+def test_old_paths_work_in_a_new_process_in_every_form():
+    program = """
+import uctpt_core.bench.workload as old
+from uctpt_core.study import book, plots
+from uctpt_core import commands
+import uctpt_book.bench.workload, uctpt_book.plots
+assert old is uctpt_book.bench.workload and plots.panels is uctpt_book.plots.panels and commands.bench
+(results,) = book.Study().results("jacobian", record=False)
+assert results.model == "small (ConSE, not CLIP)"
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=HERE)
+
+
+def test_old_names_keep_their_meaning(tiny):
+    classify = uctpt.Classifier(tiny, CLASSES, views=4, normalisation="running")
+    result = classify(picture(0))
+    assert torch.equal(result.outcome.view_logits, result.view_logits_before)
+    saved, second = classify.panel.save_state("uc-tpt"), classify(picture(1))
+    classify.panel.restore_state("uc-tpt", saved)
+    assert len(saved) == 2
+    assert torch.equal(classify(picture(1)).steps[0].weights.gate, second.steps[0].weights.gate)
+    scores = Scores(np.log([[0.75, 0.25], [0.5, 0.5]]), np.array([1, 0]))
+    np.testing.assert_allclose(scores.errors, [[-0.75, 0.75], [0.5, -0.5]])
+    assert accuracy(scores, np.array([[2, 0], [0, 2]])).tolist() == [0, 100]
+
+
+def test_the_short_forms_serve_every_preset(tiny, views):
+    def predicted(method):
+        return uctpt.Classifier(tiny, CLASSES, method, select=1).predict_views(views)
+
+    text, soc, e_cots = manual_features(tiny.text, CLASSES), predicted("soc"), predicted("e-cots")
+    arguments = soc.view_logits_before, torch.ones(len(views)), preset("soc")
+    torch.testing.assert_close(objective(*arguments, text), soc.steps[0].losses["objective"])
+    with pytest.raises(uctpt.InputError, match="also reads `text`"):
+        objective(*arguments)
+    arguments = (
+        e_cots.view_logits,
+        e_cots.view_logits_before,
+        e_cots.image_features,
+        preset("e-cots"),
+    )
+    torch.testing.assert_close(predict(*arguments, text), e_cots.logits)
+    with pytest.raises(uctpt.InputError, match="also reads `text_before`"):
+        predict(*arguments)

@@ -11,8 +11,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from uctpt_core.errors import InputError
-from uctpt_core.study.published import (
+from uctpt_book.published import (
     checked_averages,
     figure,
     published,
@@ -23,6 +22,7 @@ from uctpt_core.study.published import (
     shared_cells,
     side_by_side,
 )
+from uctpt_core.errors import InputError
 
 FOLDER = Path(__file__).parents[1] / "results" / "published"
 PAPERS = Path(__file__).parents[2] / "shared" / "papers"

@@ -9,10 +9,10 @@ from markdown_it import MarkdownIt
 
 import uctpt_core as uctpt
 from tiny import CLASSES, picture
+from uctpt_book.results import Results
 from uctpt_core.evaluation.metrics import Scores, measure
 from uctpt_core.report.colours import COLOURS, palette
 from uctpt_core.report.figures import reliability_figure
-from uctpt_core.report.results import Results
 from uctpt_core.report.tables import report_text
 
 ODD = "[50%] a_b & $c$ | <i>*\\"

@@ -17,7 +17,7 @@ from tiny import picture, write_tiny_clip
 from uctpt_core.evaluation import runner
 from uctpt_core.evaluation.records import part_files
 from uctpt_core.evaluation.verify import same_result, verify
-from uctpt_core.method.functions import describe_function
+from uctpt_core.identity import describe_function
 from uctpt_core.method.objectives import OBJECTIVES
 from uctpt_core.report.tables import report_text
 

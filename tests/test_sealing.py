@@ -6,11 +6,11 @@ import pytest
 
 import uctpt_core as uctpt
 from conftest import write_images, write_split
+from uctpt_book.recording import Recorder
+from uctpt_book.sealing import rounded_logits, seal
 from uctpt_core.evaluation.metrics import Scores, measure
 from uctpt_core.evaluation.records import part_files
 from uctpt_core.evaluation.verify import verify
-from uctpt_core.study.recording import Recorder
-from uctpt_core.study.sealing import rounded_logits, seal
 
 
 @pytest.mark.parametrize("classes", [10, 100, 1000])

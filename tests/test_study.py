@@ -10,22 +10,24 @@ import pytest
 
 import uctpt_core as uctpt
 from conftest import write_images
+from uctpt_book.agreement import PublishedFigures
+from uctpt_book.blocks import claim_block
+from uctpt_book.claims import CLAIMS, Claim
+from uctpt_book.compat.book import Study as OldStudy
+from uctpt_book.compat.claims import judge
+from uctpt_book.costs import slope
+from uctpt_book.experiments import EXPERIMENTS, PROFILES
+from uctpt_book.findings import effect, overconfidence, sample
+from uctpt_book.means import mean_text
+from uctpt_book.plots import pareto_front
+from uctpt_book.published import results_folder
+from uctpt_book.recording import Recorder
+from uctpt_book.reproduction import REPRODUCTION
+from uctpt_book.results import Results
+from uctpt_book.study import Study
 from uctpt_core.evaluation.metrics import Scores, measure
 from uctpt_core.evaluation.records import find_runs
 from uctpt_core.method.presets import PAPER_METHODS, preset
-from uctpt_core.report.results import Results
-from uctpt_core.report.tables import mean_text
-from uctpt_core.study.agreement import PublishedFigures
-from uctpt_core.study.blocks import claim_block
-from uctpt_core.study.book import Study
-from uctpt_core.study.claims import CLAIMS, Claim
-from uctpt_core.study.costs import slope
-from uctpt_core.study.experiments import EXPERIMENTS, PROFILES
-from uctpt_core.study.findings import effect, overconfidence, sample
-from uctpt_core.study.plots import pareto_front
-from uctpt_core.study.published import results_folder
-from uctpt_core.study.recording import Recorder
-from uctpt_core.study.reproduction import REPRODUCTION
 
 MEASURED = Path(__file__).parents[1] / "results" / "measured"
 
@@ -71,7 +73,7 @@ def test_the_readme_repeats_the_records(monkeypatch):
     monkeypatch.chdir(MEASURED)
     readme = " ".join((MEASURED.parents[1] / "README.md").read_text().split())
     models = Study().results("main")
-    assert [results.model.split()[0] for results in models] == ["ViT-B-16", "siglip", "small"]
+    assert [results.model_name for results in models] == ["ViT-B-16", "siglip", "small"]
     for results in models:
         assert f"{sum(map(len, results.paths)):,} images" in readme
     for row in (*PAPER_METHODS[1:], "regulariser-only"):
@@ -259,7 +261,7 @@ def test_published_figures_outside_our_intervals_are_named(results, tmp_path, mo
 
 def test_verdicts_follow_the_interval(results):
     def verdict(row, against, expected):
-        return Claim("", "", row, against, "confidence", expected).judge(results)
+        return judge(Claim("", "", row, against, "confidence", expected), results)
 
     results.scores = made_up_scores
     assert verdict("tpt", "zero-shot", "higher").startswith("**Holds**")
@@ -279,3 +281,15 @@ def test_pareto_front_and_slopes():
     assert pareto_front(points) == ["a", "b"]
     x = pd.Series([1.0, 2, 4])
     assert slope(x, 3 * x) == pytest.approx((3, 1)) and slope(x, x**2)[1] == pytest.approx(2)
+
+
+def test_only_record_starts_an_experiment(tmp_path, monkeypatch):
+    monkeypatch.chdir(MEASURED)
+    monkeypatch.setenv("UCTPT_RESULTS", str(tmp_path))
+    started = []
+    monkeypatch.setattr(Recorder, "record", lambda _, names: started.extend(names) or [])
+    study = Study("colab")
+    assert study.results("jacobian") and not study.costs() and started == []
+    study.record("jacobian")
+    assert started == ["jacobian"] and study.results("jacobian") == []
+    assert OldStudy("colab").results("seeds") == [] and started == ["jacobian", "seeds"]

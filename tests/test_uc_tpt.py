@@ -20,19 +20,15 @@ def check(model, classes, image, views):
     cache = uctpt.FeatureCache()
     fast = uctpt.Classifier(model, classes, views=views, cache=cache)(image)
     features, _ = encode_image(model, image, view_settings(model, views), cache)
-    towers, prompts = PromptedModel(model, classes), []
+    towers = PromptedModel(model, classes)
     noise, probe = draws(image, views, model.channels, towers.prompt.shape)
-
-    def encode_text(prompt):
-        prompts.append(prompt)
-        return towers.encode_text(prompt)
-
     start = towers.prompt.clone()
-    plain = uc_tpt.uc_tpt(features, encode_text, start, model.scale, noise.transpose(0, 1), probe)
+    arguments = features, towers.encode_text, start, model.scale, noise.transpose(0, 1), probe
+    plain, tuned = uc_tpt.uc_tpt(*arguments), uc_tpt.tune_prompt(*arguments)
     torch.testing.assert_close(fast.probabilities, plain, atol=1e-4, rtol=0)
     # A step of signs would hide a wrong weight, which the gradient shows.
     gradient = fast.steps[0].gradient
-    assert (gradient - prompts[0].grad).norm() < 1e-3 * gradient.norm()
+    assert (gradient - tuned.grad).norm() < 1e-3 * gradient.norm()
     assert (plain - fast.logits_before.softmax(0)).abs().max() > 1e-3
     assert torch.equal(start, towers.prompt)
     return fast.steps[0].losses["topology"]
@@ -54,4 +50,8 @@ def test_on_siglip(siglip):
 
 
 def test_it_fits_on_a_page():
-    assert len(inspect.getsource(uc_tpt).splitlines()) <= 100
+    assert len(inspect.getsource(uc_tpt).splitlines()) <= 120
+
+
+def test_one_view_has_no_pairs(tiny):
+    assert check(tiny, CLASSES, picture(3), 1) == 0

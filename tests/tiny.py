@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
-from tools.rehearsal import write_random_clip
+from uctpt_book.rehearsal import write_random_clip
 from uctpt_core.data.images import image_digest
 from uctpt_core.data.views import ViewSettings, make_views
 from uctpt_core.seeds import stream

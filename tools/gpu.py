@@ -17,10 +17,10 @@ from typing import Any
 import torch
 
 import uctpt_core as uctpt
-from tools.rehearsal import write_random_clip
-from uctpt_core.bench.cases import class_names, picture
-from uctpt_core.bench.suite import benchmark, describe
-from uctpt_core.bench.workload import Workload
+from uctpt_book.bench.cases import class_names, picture
+from uctpt_book.bench.suite import benchmark, describe
+from uctpt_book.bench.workload import Workload
+from uctpt_book.rehearsal import write_random_clip
 from uctpt_core.files import atomic_write
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -63,7 +63,7 @@ def is_noticed(mutant: tuple[str, str, str, str]) -> bool:
     """Whether a test fails, as opposed to passing or being unable to start."""
     file, text, broken, tests = mutant
     with TemporaryDirectory() as copy:
-        for folder in ("uctpt_core", "tests", "tools"):
+        for folder in ("uctpt_core", "uctpt_book", "tests", "tools"):
             shutil.copytree(ROOT / folder, Path(copy, folder))
         source = Path(copy, "uctpt_core", file)
         source.write_text(source.read_text().replace(text, broken))

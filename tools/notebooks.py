@@ -103,8 +103,8 @@ def _api_role(link: re.Match[str]) -> str:
 
 def draw_effects() -> None:
     """Redraw the figure on the front page and in the README from the stored records."""
-    from uctpt_core.study.book import Study  # Slow to import, and only `refresh` needs them.
-    from uctpt_core.study.effects import effects_figure
+    from uctpt_book.effects import effects_figure
+    from uctpt_book.study import Study  # Slow to import, and only `refresh` needs them.
 
     effects_figure(Study()).savefig(ROOT / "book/effects.png", dpi=130, metadata={"Software": None})
 
@@ -131,7 +131,7 @@ def rehearse(job: tuple[Path, str]) -> None:
     # A folder for each process, so that two never record the same run at once.
     folder = BUILD / "rehearsal" / str(os.getpid())
     first = f"import sys; sys.path.append({str(ROOT)!r})\n"
-    first += f"from tools.rehearsal import stand_in; stand_in({str(folder)!r})"
+    first += f"from uctpt_book.rehearsal import stand_in; stand_in({str(folder)!r})"
     execute(script, BUILD / "rehearsal" / f"{script.stem}-{profile}.ipynb", first, profile=profile)
 
 

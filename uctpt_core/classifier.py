@@ -17,7 +17,7 @@ from uctpt_core.engine.adapt import adapt, conditioning_acts, needs_crops
 from uctpt_core.engine.prompted import PromptedModel
 from uctpt_core.errors import MAX_VIEWS, InputError, first_line
 from uctpt_core.features import Samples, view_settings
-from uctpt_core.method.forms import wrong_form
+from uctpt_core.functions import wrong_form
 from uctpt_core.method.presets import METHODS, preset
 from uctpt_core.method.settings import Settings, make_settings
 from uctpt_core.method.uncertainty import RunningRange
@@ -59,7 +59,7 @@ class Panel:
     ) -> None:
         self.model, self.classes = model, check_classes(classes)
         self.methods, self.seed, self.cache = dict(methods), seed, cache
-        self.running = {name: RunningRange() for name in methods}
+        self.memory = {name: RunningRange() for name in methods}
         self.towers: dict[str, PromptedModel] = {}
         by_start: dict[Hashable, PromptedModel] = {}  # Methods with one start share its work.
         for name, settings in methods.items():
@@ -102,13 +102,13 @@ class Panel:
         settings = self.methods[method]
         return settings.views if needs_crops(self.towers[method], settings) else 1
 
-    def save_state(self, method: str) -> list[float] | None:
+    def save_memory(self, method: str) -> list[float] | None:
         """What a method carries from one image to the next; None for nearly all methods."""
-        return self.running[method].save()
+        return self.memory[method].save()
 
-    def restore_state(self, method: str, saved: Sequence[float] | None) -> None:
-        """Put a method back to where it was when :meth:`save_state` gave ``saved``."""
-        self.running[method].restore(saved, self.model.hardware.device)
+    def restore_memory(self, method: str, saved: Sequence[float] | None) -> None:
+        """Put a method back to where it was when :meth:`save_memory` gave ``saved``."""
+        self.memory[method].restore(saved, self.model.hardware.device)
 
     @torch.inference_mode(False)
     def _bind(self, settings: Settings) -> PromptedModel:
@@ -162,17 +162,17 @@ class Panel:
                 towers.release()
 
         def predict(name: str) -> Prediction:
-            running = replace(self.running[name])  # A failed attempt must leave no trace.
+            memory = replace(self.memory[name])  # A failed attempt must leave no trace.
             towers, settings = self.towers[name], self.methods[name]
             views = view_settings(self.model, self.views_needed(name), settings.augmix, self.seed)
             sample = samples.get(views, towers, with_stages=self.conditioned(name))
-            outcome = adapt(towers, sample, settings, self.seed, running)
+            outcome = adapt(towers, sample, settings, self.seed, memory)
             logits = outcome.logits.cpu()
             if not logits.isfinite().all():
                 raise FloatingPointError(f"{name} gave logits that are not finite.")
             if callable(settings.prediction) and logits.min() > 0 and abs(logits.sum() - 1) < 1e-5:
                 raise wrong_form("prediction", settings.prediction, "returned probabilities")
-            self.running[name] = running
+            self.memory[name] = memory
             return Prediction(self.classes, logits, outcome, source, views)
 
         with torch.inference_mode(False), torch.enable_grad():

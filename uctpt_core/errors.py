@@ -1,11 +1,13 @@
 """The one error a user's input can raise, and the limits that it enforces."""
 
+import re
 from collections.abc import Collection
 from difflib import get_close_matches
 
 MAX_PIXELS = 170_000_000
 MAX_CLASSES = 100_000
 MAX_VIEWS = 4_096
+FULL = re.compile("allocate memory|not enough memory|out of memory|ALLOC_FAILED")
 
 
 class InputError(ValueError):
@@ -25,6 +27,11 @@ def first_line(error: BaseException) -> str:
     """Another library's error, short enough to quote."""
     lines = str(error).strip().splitlines()
     return lines[0][:200] if lines else type(error).__name__
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """The CPU allocator and the CUDA libraries have no error class for this, only words."""
+    return type(error).__name__ == "OutOfMemoryError" or bool(FULL.search(str(error)))
 
 
 def check_pixel_count(width: int, height: int) -> None:

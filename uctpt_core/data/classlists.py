@@ -6,18 +6,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from uctpt_core.data.textfiles import (
-    DELIMITERS,
-    ID_HEADERS,
-    NAME_HEADERS,
-    Row,
-    find_column,
-    read_json,
-    read_text,
-    rows_of,
-)
+from uctpt_core.data.textfiles import DELIMITERS, Row, find_column, read_json, read_text, rows_of
 from uctpt_core.errors import InputError
 
+NAME_HEADERS: tuple[str, ...] = ("classname", "labelname", "label", "class", "category", "name")
+NAME_HEADERS += ("classnames", "classes", "labels", "categories", "names")
+ID_HEADERS = ("id", "index", "idx", "classid", "labelid", "label", "class", "category", "target")
 # "0 cat", "1. cat", "- cat", "n01440764 tench" and "'cat'"; but not a year, as in "2012 Acura".
 MARKER = r"(\d{1,3}[.:)]?|[-*•]|n\d{8})\s|'.+'$"
 ADVICE = "Write one name to a line, under a line that says 'class'."
@@ -39,7 +33,7 @@ class NumberedNames(list[str]):
         return self.ids[0] < 2 and self.ids[-1] - self.ids[0] == len(self) - 1
 
 
-def read_classes(path: Path, encoding: str | None = None) -> Any:
+def read_class_list(path: Path, encoding: str | None = None) -> Any:
     """Names one to a line, or all on one line, or in a CSV's column; or JSON's list or object."""
     text = "" if path.suffix.lower() == ".json" else read_text(path, encoding).rstrip() + "\n"
     if not text or text.strip()[:1] + text.strip()[-1:] in ("[]", "{}"):

@@ -20,9 +20,6 @@ DELIMITERS = ",;\t|"
 # Best first, where a file has several.
 PATH_HEADERS = ("path", "filepath", "imagepath", "filename", "file", "imagefile", "image", "img")
 LABEL_HEADERS = ("classname", "labelname", "label", "class", "category", "target")
-NAME_HEADERS: tuple[str, ...] = ("classname", "labelname", "label", "class", "category", "name")
-NAME_HEADERS += ("classnames", "classes", "labels", "categories", "names")
-ID_HEADERS = ("id", "index", "idx", "classid", "labelid", "label", "class", "category", "target")
 Row = tuple[int, list[str]]  # line number and cells
 
 
@@ -77,13 +74,6 @@ def read_labels(
                 body = [row for row in rows[start:] if row[1] != header]
                 return _labels(path, header, _of_split(path, header, body, split), columns)
     raise InputError(f"{path} has no header row with the columns 'path' and 'label'.")
-
-
-def read_class_list(path: Path, encoding: str | None = None) -> Any:
-    """The classes in a text, CSV or JSON file; see :mod:`uctpt_core.data.classlists`."""
-    from uctpt_core.data.classlists import read_classes  # It builds on this module.
-
-    return read_classes(path, encoding)
 
 
 def rows_of(text: str, delimiter: str, path: Path) -> list[Row]:

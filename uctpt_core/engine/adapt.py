@@ -11,8 +11,8 @@ from uctpt_core.engine.point import Sample, point_at, shared_start
 from uctpt_core.engine.prompted import PromptedModel
 from uctpt_core.engine.sharing import remember, steps_key
 from uctpt_core.engine.weighing import weigh_views
+from uctpt_core.functions import call
 from uctpt_core.method.conditioning import inject, mapper_weights
-from uctpt_core.method.forms import call
 from uctpt_core.method.objectives import by_confidence
 from uctpt_core.method.predictions import ONE_VIEW_PREDICTIONS, prediction_of
 from uctpt_core.method.regularisers import penalties

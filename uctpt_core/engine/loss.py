@@ -13,7 +13,7 @@ from uctpt_core.engine.outcome import Before, Term
 from uctpt_core.engine.point import Point
 from uctpt_core.engine.prompted import PromptedModel
 from uctpt_core.engine.sharing import objective_key, remember
-from uctpt_core.method.forms import call
+from uctpt_core.functions import call
 from uctpt_core.method.objectives import objective_of
 from uctpt_core.method.regularisers import Penalty, penalties
 from uctpt_core.method.settings import Settings

@@ -65,8 +65,3 @@ class Outcome:
     steps: list[Step]
     image: Tensor | None = None  # [N, d], after the step; only MaPLe's step changes them
     view_logits_after: Tensor | None = None  # [N, C]
-
-    @property
-    def view_logits(self) -> Tensor:
-        """The earlier name of ``view_logits_before``."""
-        return self.view_logits_before

@@ -4,17 +4,18 @@ from functools import lru_cache
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import bdtrc, betaincinv, gammaln, xlog1py, xlogy
+from scipy.special import bdtrc
+from scipy.stats import binom, binomtest
 
 TAIL = 0.025  # The chance of missing on each side.
 SET_ASIDE = 0.001  # The part of it spent on narrowing down the nuisance (Berger and Boos, 1994).
 GRID = 24
 
 
+@lru_cache(maxsize=4096)
 def proportion_interval(hits: int, n: int, tail: float = TAIL) -> tuple[float, float]:
     """Clopper and Pearson's interval for the chance of a hit."""
-    low = betaincinv(hits, n - hits + 1, tail) if hits else 0.0
-    high = betaincinv(hits + 1, n - hits, 1 - tail) if hits < n else 1.0
+    low, high = binomtest(hits, n).proportion_ci(1 - 2 * tail)
     return float(low), float(high)
 
 
@@ -47,12 +48,11 @@ def _lower_limit(wins: int, losses: int, n: int) -> float:
         reaches = promise(middle, differing - middle) >= promise(wins, losses) - 1e-12
         enough = np.where(undecided & reaches, middle, enough)
         too_few = np.where(undecided & ~reaches, middle, too_few)
-    log_ways = gammaln(n + 1) - gammaln(differing + 1) - gammaln(n - differing + 1)
 
     def excess_chance(difference: float) -> float:
         """How much likelier than allowed so good a result is, at the worst share that differ."""
         share = np.linspace(max(rarest, abs(difference), 1e-12), commonest, GRID)[:, None]
-        of_count = np.exp(log_ways + xlogy(differing, share) + xlog1py(n - differing, -share))
+        of_count = binom.pmf(differing, n, share)
         win = np.clip((share + difference) / (2 * share), 0, 1)
         of_wins = np.where(enough > 0, bdtrc(np.maximum(enough - 1, 0), differing, win), 1)
         return float((of_count * of_wins).sum(1).max()) - (TAIL - SET_ASIDE)

@@ -5,7 +5,6 @@ bias again. These are conservative instead. The chapter on calibration measures 
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -95,30 +94,7 @@ def _unbounded(scores: Scores, metric: str, minus: Scores | None) -> Estimate:
         for labels in labelings
     )
     extremes = ONE_MORE_RIGHT if metric == "gap" and minus is not None else np.concatenate(possible)
-    return Estimate(value, *_mean_margins(seen, extremes))
-
-
-def estimate_mean(values: np.ndarray) -> Estimate:
-    """The mean of one value for each image. Values that are all 0 or 1 are a proportion."""
-    mean = float(values.mean())
-    if np.isin(values, (0, 1)).all():
-        low, high = proportion_interval(int(values.sum()), len(values))
-        return Estimate(mean, Margin(mean - low), Margin(high - mean))
-    return Estimate(mean, *_mean_margins(values, values)) if len(values) > 1 else Estimate(mean)
-
-
-def average(estimates: Sequence[Estimate], independent: bool = True) -> Estimate:
-    """The mean over datasets, which are ``independent``; or over runs on the same images."""
-
-    def margin(sides: list[Margin]) -> Margin:
-        noises = [side.noise for side in sides]
-        noise = math.hypot(*noises) if independent else sum(noises)
-        return Margin(noise / len(sides), float(np.mean([side.bias for side in sides])))
-
-    value = float(np.mean([one.value for one in estimates]))
-    return Estimate(
-        value, margin([e.below for e in estimates]), margin([e.above for e in estimates])
-    )
+    return Estimate(value, *mean_margins(seen, extremes))
 
 
 def _accuracy_interval(scores: Scores, minus: Scores | None) -> tuple[float, float]:
@@ -145,7 +121,7 @@ def _noise(values: np.ndarray) -> float:
     return float(stdtrit(n - 1, 0.975) * values.std(ddof=1) / math.sqrt(n))
 
 
-def _mean_margins(seen: np.ndarray, possible: np.ndarray) -> tuple[Margin, Margin]:
+def mean_margins(seen: np.ndarray, possible: np.ndarray) -> tuple[Margin, Margin]:
     """Student's interval, widened on each side by the effect of two more extreme images.
 
     A small sample may hold none of the rare, confident errors that decide a mean such as NLL.
@@ -189,7 +165,7 @@ def _ece_margins(scores: Scores, minus: Scores | None) -> tuple[Margin, Margin]:
     """Noise can only raise a binned error, so each side allows for one method's bias."""
     ours = _bins(scores)
     if minus is None:
-        value, below, above = ours.signed.mean(), *_mean_margins(ours.signed, ours.signed)
+        value, below, above = ours.signed.mean(), *mean_margins(ours.signed, ours.signed)
         # The ECE is at least the size of the overall gap, which has no bias; and at least zero.
         gap = estimate(scores, "gap")
         by_gap = Margin((gap.below if gap.value > 0 else gap.above).noise, value - abs(gap.value))
@@ -199,11 +175,11 @@ def _ece_margins(scores: Scores, minus: Scores | None) -> tuple[Margin, Margin]:
         )
     theirs = _bins(minus)
     each = ours.signed - theirs.signed
-    value, below, above = each.mean(), *_mean_margins(each, ONE_MORE_RIGHT)
+    value, below, above = each.mean(), *mean_margins(each, ONE_MORE_RIGHT)
     # Two ECEs differ by at most the summed differences of their bins, which is the tighter
     # bound for methods that predict nearly alike.
     apart = (ours.shares - theirs.shares) @ np.sign(ours.gaps - theirs.gaps)
-    noise = _mean_margins(apart, ONE_MORE_RIGHT)[1].noise
+    noise = mean_margins(apart, ONE_MORE_RIGHT)[1].noise
     lower = [Margin(below.noise, ours.bias), Margin(noise, apart.mean() + value)]
     upper = [Margin(above.noise, theirs.bias), Margin(noise, apart.mean() - value)]
     return min(lower, key=lambda m: m.width), min(upper, key=lambda m: m.width)

@@ -15,11 +15,10 @@ import pyarrow.compute as compute
 import pyarrow.parquet as parquet
 
 from uctpt_core.errors import InputError, first_line, unknown
-from uctpt_core.evaluation.manifest import FORMAT as FORMAT
 from uctpt_core.evaluation.manifest import MANIFEST, read_manifest, split_of
 from uctpt_core.evaluation.metrics import BINS, Scores
 
-STATE = "running_range"  # The column that holds what a method carries on to the next image.
+MEMORY = "running_range"  # The column that holds what a method carries on to the next image.
 STAMP = b"uctpt"  # The key, in a Parquet file's metadata, of the run that it was written for.
 BATCH_VALUES = 2_000_000  # How many logits are decoded at once.
 _NUMBER, _VECTOR = pa.float32(), pa.list_(pa.float32())
@@ -42,7 +41,7 @@ SCHEMA = pa.schema(
         "align_std": _NUMBER,
         "variance_std": _NUMBER,
         "jacobian_std": _NUMBER,
-        STATE: _VECTOR,
+        MEMORY: _VECTOR,
         "signs": pa.binary(),
         "similarity_mean": _NUMBER,
         "similarity_std": _NUMBER,

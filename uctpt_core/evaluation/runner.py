@@ -15,23 +15,22 @@ from typing import Any
 from tqdm import tqdm
 
 from uctpt_core import __version__
-from uctpt_core.classifier import Panel, read_source, settings_for
+from uctpt_core.classifier import Panel, read_source
 from uctpt_core.data.cache import FeatureCache
-from uctpt_core.data.dataset import SET_BY_THE_DATASET, Dataset, Item, balanced_order
+from uctpt_core.data.dataset import Dataset, Item, balanced_order
 from uctpt_core.data.loading import PathLike, load_dataset
 from uctpt_core.errors import InputError, unknown
 from uctpt_core.evaluation.diagnostics import EXTRAS, record_values
-from uctpt_core.evaluation.manifest import FORMAT, MANIFEST, check_same_settings, describe_dataset
-from uctpt_core.evaluation.records import STATE, Run, load_run
-from uctpt_core.evaluation.variants import Methods, variants_of
-from uctpt_core.evaluation.verify import check_still_recomputes
+from uctpt_core.evaluation.manifest import FORMAT, MANIFEST, describe_dataset
+from uctpt_core.evaluation.records import MEMORY, Run, load_run
+from uctpt_core.evaluation.resuming import check_resumable
+from uctpt_core.evaluation.variants import Methods, settings_of_rows
 from uctpt_core.evaluation.writer import Writer
 from uctpt_core.features import saved_by_mixed
-from uctpt_core.method.presets import METHODS, PAPER_METHODS
+from uctpt_core.method.presets import PAPER_METHODS
 from uctpt_core.models.mixed import has_bfloat16
 from uctpt_core.models.model import Model
 
-OF_A_METHOD = ("objective", "regularisers", "prediction")
 LONG_RUN = 5000  # crops
 LIBRARIES = ("torch", "torchvision", "open_clip_torch", "timm", "transformers", "numpy", "pillow")
 
@@ -80,23 +79,12 @@ def run(
         raise InputError(f"The limit must be at least 1; got {limit}.")
     if extra := set(keep) - set(EXTRAS):
         raise unknown("value to keep", extra.pop(), EXTRAS)
-    if both := set(sweep or ()) & set(options):
-        raise InputError(f"{both.pop()} is both set and swept.")
     if not isinstance(dataset, Dataset):
         dataset = load_dataset(dataset, data_root, classes, split)
     elif data_root or classes or split:
         raise InputError("This dataset is loaded; data_root, classes and split go to load_dataset.")
 
-    protocol = {name: getattr(dataset, name) for name in SET_BY_THE_DATASET}
-    settings, variants = {}, variants_of(methods, sweep)
-    for label, variant in variants.items():
-        own = options | variant
-        if variant["method"] == "zero-shot" and len(variants) > 1:
-            # These would turn the baseline into one more tuned method under a false name.
-            own = {name: value for name, value in options.items() if name not in OF_A_METHOD}
-            own |= variant
-        method = own.pop("method")
-        settings[label] = settings_for(model, method, **protocol | METHODS.get(method, {}) | own)
+    settings = settings_of_rows(model, dataset, methods, sweep or {}, options)
     rank, shards = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
     if shards > 1 and any(each.depends_on_order for each in settings.values()):
         raise InputError("Running normalisation depends on the order of images: use one process.")
@@ -109,7 +97,7 @@ def run(
     items = ordered[:limit][rank::shards]
     manifest = _manifest(panel, dataset, keep, subset_seed)
     if Path(out, MANIFEST).exists():
-        _check_resumable(load_run(out), manifest, panel, dataset, items)
+        check_resumable(load_run(out), manifest, panel, dataset, items)
     writer = Writer(Path(out), manifest)
     writer.forget_skipped(writer.skipped - {item.path for item in dataset.items})
     try:
@@ -141,10 +129,12 @@ def _classify(
     keep: Collection[str],
     progress: bool,
 ) -> None:
-    stored = load_run(writer.folder).records(columns=[STATE])
-    state_after = {(method, path): state for method, path, state in stored.itertuples(index=False)}
+    stored = load_run(writer.folder).records(columns=[MEMORY])
+    memory_after = {
+        (method, path): memory for method, path, memory in stored.itertuples(index=False)
+    }
     missing = {
-        item.path: [name for name in panel.methods if (name, item.path) not in state_after]
+        item.path: [name for name in panel.methods if (name, item.path) not in memory_after]
         for item in items
     }
     paths = [path for path, names in missing.items() if names]
@@ -162,8 +152,8 @@ def _classify(
     with tqdm(None, dataset.name, len(items), initial=finished, disable=not progress) as bar:
         for item in items:
             for name in panel.methods:  # Pick up where a stopped run was.
-                if (state := state_after.get((name, item.path))) is not None:
-                    panel.restore_state(name, state)
+                if (memory := memory_after.get((name, item.path))) is not None:
+                    panel.restore_memory(name, memory)
             if not missing[item.path]:
                 continue
             try:
@@ -208,35 +198,9 @@ def _rows(
     rows, size = [], None if dataset.fetch else (dataset.folder / item.path).stat().st_size
     for name, prediction in panel(image, names).items():
         row = {"method": name, "path": item.path, "label": item.label, "file_bytes": size}
-        row[STATE] = panel.save_state(name)
+        row[MEMORY] = panel.save_memory(name)
         rows.append(row | record_values(prediction, keep, panel.towers[name].manual))
     return rows
-
-
-def _check_resumable(
-    stored: Run, wanted: dict[str, Any], panel: Panel, dataset: Dataset, items: list[Item]
-) -> None:
-    """Refuse, before anything is written, to mix new rows with rows that are unlike them."""
-    check_same_settings(stored.folder, stored.manifest, wanted)
-    _check_images(stored, dataset)
-    check_still_recomputes(stored, panel, dataset, items)
-
-
-def _check_images(stored: Run, dataset: Dataset) -> None:
-    """Refuse to mix rows from two versions of a dataset."""
-    before = stored.manifest["dataset"]["source"]
-    if before not in (None, dataset.source) and Path(before).exists():  # If not, it has moved.
-        raise InputError(f"{stored.folder} was made from {before}. Use another --out.")
-    labels = dict(dataset.items)
-    for row in stored.records(columns=["label", "file_bytes"]).drop_duplicates("path").itertuples():
-        file = dataset.folder / row.path
-        if labels.get(row.path) != row.label:
-            change = "has another label" if row.path in labels else "is no longer in the dataset"
-        elif row.file_bytes >= 0 and file.is_file() and file.stat().st_size != row.file_bytes:
-            change = "has changed"
-        else:
-            continue
-        raise InputError(f"{row.path} {change} since {stored.folder} was made. Use another --out.")
 
 
 def _manifest(

@@ -6,28 +6,49 @@ from functools import partial
 from itertools import product
 from typing import Any
 
+from uctpt_core.classifier import settings_for
+from uctpt_core.data.dataset import SET_BY_THE_DATASET, Dataset
 from uctpt_core.errors import InputError, unknown
-from uctpt_core.method.functions import describe_function, function_name
+from uctpt_core.functions import function_name
+from uctpt_core.identity import describe_function
 from uctpt_core.method.options import PromptOptions
+from uctpt_core.method.presets import METHODS
 from uctpt_core.method.settings import Settings
+from uctpt_core.models.model import Model
 
-Variant = dict[str, Any]  # {"method": name, **options}
-Methods = Sequence[str] | Mapping[str, Mapping[str, Any]]
+OF_A_METHOD = ("objective", "regularisers", "prediction")
+Methods = Sequence[str] | Mapping[str, Mapping[str, Any]]  # or {label: {"method": name, **options}}
 
 
-def variants_of(methods: Methods, sweep: Mapping[str, Iterable[Any]] | None) -> dict[str, Variant]:
-    """Each label's method and options, once for every combination of the values in ``sweep``."""
+def settings_of_rows(
+    model: Model,
+    dataset: Dataset,
+    methods: Methods,
+    sweep: Mapping[str, Iterable[Any]],
+    options: Mapping[str, Any],
+) -> dict[str, Settings]:
+    """Each label's settings, once for every combination of the values in ``sweep``.
+
+    From weakest to strongest: the model's defaults, the dataset's, what the method states, the
+    ``options`` for all methods, and the row's own.
+    """
     if not methods:
         raise InputError("Name at least one method.")
+    if both := set(sweep) & set(options):
+        raise InputError(f"{both.pop()} is both set and swept.")
     if not isinstance(methods, Mapping):
         methods = {name: {} for name in ([methods] if isinstance(methods, str) else methods)}
-    values = {option: _values(option, given) for option, given in (sweep or {}).items()}
+    values = {option: _values(option, given) for option, given in sweep.items()}
+    protocol = {name: getattr(dataset, name) for name in SET_BY_THE_DATASET}
     rows = {}
-    for label, own in methods.items():
-        variant = {"method": label, **own}
-        # Zero-shot reads nothing but its prompt, so one row of it serves any other sweep.
-        is_zero_shot = variant["method"] == "zero-shot"
-        swept = [name for name in values if not is_zero_shot or name in PromptOptions.model_fields]
+    for label, variant in methods.items():
+        own = dict(variant)
+        method = own.pop("method", label)
+        shared, swept = dict(options), list(values)
+        if method == "zero-shot":  # It reads nothing but its prompt, so one row serves any sweep.
+            swept = [name for name in swept if name in PromptOptions.model_fields]
+            if len(methods) > 1:  # These would make the baseline one more tuned method.
+                shared = {name: shared[name] for name in shared if name not in OF_A_METHOD}
         if both := set(swept) & set(own):
             raise InputError(f"{label} sets {both.pop()}, which is also swept.")
         for combination in product(*(values[name] for name in swept)):
@@ -35,7 +56,8 @@ def variants_of(methods: Methods, sweep: Mapping[str, Iterable[Any]] | None) -> 
             name = " ".join([label, *(_named(option, value) for option, value in changes.items())])
             if name in rows:
                 raise InputError(f"The sweep has the row {name!r} twice.")
-            rows[name] = variant | changes
+            stated = protocol | METHODS.get(method, {}) | shared | own | changes
+            rows[name] = settings_for(model, method, **stated)
     return rows
 
 

@@ -15,7 +15,6 @@ from filelock import FileLock
 
 from uctpt_core.errors import InputError
 from uctpt_core.evaluation.manifest import MANIFEST, check_same_settings, read_manifest
-from uctpt_core.evaluation.manifest import differences as differences
 from uctpt_core.evaluation.records import SCHEMA, STAMP, load_run, open_part, part_files, stamp
 from uctpt_core.files import atomic_write
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from uctpt_core.method.forms import call
+from uctpt_core.functions import call
 from uctpt_core.method.settings import Settings
 
 

@@ -2,15 +2,13 @@
 
 import math
 from collections.abc import Callable
-from types import SimpleNamespace
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from uctpt_core.method.regularisers import huber_similarity
 from uctpt_core.method.settings import Settings
-from uctpt_core.method.state import State
+from uctpt_core.method.state import State, partial_state
 
 SOC_WEIGHT, SOC_WEIGHT_UNDER_SHIFT = 30, 14
 
@@ -90,7 +88,11 @@ def objective_of(settings: Settings) -> Callable[[State], Tensor]:
     return OBJECTIVES[choice] if isinstance(choice, str) else choice
 
 
-def objective(logits: Tensor, gate: Tensor, settings: Settings) -> Tensor:
-    """The value of an objective that reads only ``logits`` [N, C] and ``gate`` [N]."""
-    state: Any = SimpleNamespace(logits=logits, gate=gate, chosen=slice(None), settings=settings)
+def objective(
+    logits: Tensor, gate: Tensor, settings: Settings, text: Tensor | None = None
+) -> Tensor:
+    """An objective on ``logits`` [N, C] and ``gate`` [N]. SoC's also reads ``text`` [C, d]."""
+    state = partial_state(
+        logits=logits, gate=gate, chosen=slice(None), settings=settings, text=text
+    )
     return objective_of(settings)(state)

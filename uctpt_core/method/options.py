@@ -3,13 +3,13 @@
 The defaults are UC-TPT's, and equation numbers are its paper's.
 """
 
-import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from uctpt_core.errors import MAX_VIEWS
+from uctpt_core.values import as_optional, as_pairs, as_tuple
 
 LARGEST = 1e18  # The product of two such numbers still fits in float32.
 
@@ -22,30 +22,7 @@ PredictionName = Literal["plain", "ensemble", "vote", "rescaled", "cots", "e-cot
 Descriptions = tuple[tuple[str, tuple[str, ...]], ...]  # each class's name and its sentences
 
 
-def _as_tuple(value: Any) -> Any:
-    """Accept one value, a list, or the command line's "a,b"."""
-    if isinstance(value, str):
-        return tuple(part.strip() for part in value.split(",") if part.strip() not in ("", "none"))
-    if value is None:
-        return ()
-    return value if isinstance(value, list | tuple) else (value,)
-
-
-def _as_optional(value: Any) -> Any:
-    """Accept a path, and the command line's "none"."""
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    return None if isinstance(value, str) and value.lower() in ("", "none") else value
-
-
-def _as_pairs(value: Any) -> Any:
-    """Accept a dictionary, in which one sentence needs no list around it."""
-    if not isinstance(value, Mapping):
-        return () if value is None else value
-    return [(name, [texts] if isinstance(texts, str) else texts) for name, texts in value.items()]
-
-
-Many, Maybe = BeforeValidator(_as_tuple), BeforeValidator(_as_optional)
+Many, Maybe = BeforeValidator(as_tuple), BeforeValidator(as_optional)
 Count = Annotated[int, Field(ge=1)]
 Number = Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
 Size = Annotated[float, Field(ge=0, le=LARGEST)]
@@ -74,7 +51,7 @@ class PromptOptions(Options):
 
     template: str | Annotated[tuple[str, ...], Field(min_length=1)] = "a photo of a {}."
     """The sentence, a list of them, `openai-7` or `openai-80`. Their words are the prompt."""
-    descriptions: Annotated[Descriptions, BeforeValidator(_as_pairs)] = ()
+    descriptions: Annotated[Descriptions, BeforeValidator(as_pairs)] = ()
     """More sentences for some or all classes, as `{name: [sentence, ...]}`. They are not tuned."""
     random_prompt: bool = False
     """Start from seeded normal vectors (σ = 0.02) in place of the template's words."""

@@ -1,15 +1,13 @@
 """From the views' logits [N, C] to the image's logits [C]."""
 
 from collections.abc import Callable
-from types import SimpleNamespace
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from uctpt_core.method.objectives import by_confidence
 from uctpt_core.method.settings import Settings
-from uctpt_core.method.state import State
+from uctpt_core.method.state import State, partial_state
 
 NEIGHBOURS = 20
 ENSEMBLE_TEMPERATURE = 0.01
@@ -140,7 +138,13 @@ def prediction_of(settings: Settings) -> Callable[[State], Tensor]:
     return PREDICTIONS[choice] if isinstance(choice, str) else choice
 
 
-def predict(logits: Tensor, before: Tensor, image: Tensor, settings: Settings) -> Tensor:
-    """The result of a prediction that reads only ``logits``, ``before`` and ``image``."""
-    state: Any = SimpleNamespace(logits=logits, before=before, image=image, settings=settings)
-    return prediction_of(settings)(state).clone()
+def predict(
+    logits: Tensor,
+    before: Tensor,
+    image: Tensor,
+    settings: Settings,
+    text_before: Tensor | None = None,
+) -> Tensor:
+    """A prediction from those fields of a state. E-CoTS also reads ``text_before`` [C, d]."""
+    fields = {"logits": logits, "before": before, "image": image, "text_before": text_before}
+    return prediction_of(settings)(partial_state(**fields, settings=settings)).clone()

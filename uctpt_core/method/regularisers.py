@@ -8,8 +8,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from uctpt_core.method.forms import call, parameters_of, takes
-from uctpt_core.method.functions import function_name
+from uctpt_core.functions import call, function_name, wants_labels
 from uctpt_core.method.settings import Settings
 
 COSINE_LIMIT = 0.99999  # arccos has no derivative at ±1, which duplicate names reach.
@@ -119,15 +118,7 @@ def penalties(settings: Settings) -> list[Penalty]:
         name = function_name(choice)
         if name == "objective" or name in [penalty.name for penalty in found]:
             name = f"{name} {index + 1}"
-        reads_labels = _reads_labels(function)
+        reads_labels = wants_labels(function)
         fixed = is_built_in and (choice != "topology" or settings.pairs == "all")
         found.append(Penalty(name, function, weight, reads_labels, fixed))
     return found
-
-
-def _reads_labels(function: Callable[..., Tensor]) -> bool:
-    """Whether to pass three arguments: when it needs three, whatever it calls them."""
-    if not takes(function, 1):
-        return True
-    # Either call would do, as for f(text, manual=None, labels=None). Only a name can tell.
-    return list(parameters_of(function).parameters)[2:3] == ["labels"] and takes(function, 3)

@@ -5,8 +5,8 @@ from typing import Any, get_args
 from pydantic import ValidationError
 
 from uctpt_core.errors import InputError, unknown
-from uctpt_core.method.forms import check_arguments
-from uctpt_core.method.functions import describe_function
+from uctpt_core.functions import check_arguments
+from uctpt_core.identity import describe_function
 from uctpt_core.method.options import (
     ConditioningOptions,
     GateOptions,
@@ -16,15 +16,6 @@ from uctpt_core.method.options import (
     UncertaintyOptions,
     ViewOptions,
 )
-from uctpt_core.method.options import Count as Count
-from uctpt_core.method.options import Function as Function
-from uctpt_core.method.options import GateName as GateName
-from uctpt_core.method.options import Many as Many
-from uctpt_core.method.options import Maybe as Maybe
-from uctpt_core.method.options import RegulariserName as RegulariserName
-from uctpt_core.method.options import Share as Share
-from uctpt_core.method.options import Size as Size
-from uctpt_core.method.options import Uncertainty as Uncertainty
 
 
 # pydantic lists the last base's fields first, so this gives them in the order of the stages.

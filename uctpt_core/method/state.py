@@ -2,9 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any, cast
 
 from torch import Tensor
 
+from uctpt_core.errors import InputError
 from uctpt_core.method.settings import Settings
 
 
@@ -39,3 +42,13 @@ class State:
     def manual(self) -> Tensor:
         """The frozen unit features [C, d] of "a photo of a {name}."."""
         return self._find_manual().clone()
+
+
+def partial_state(**fields: Any) -> State:
+    """A state with only some of its fields. Reading another says that it was not given."""
+
+    class Partial(SimpleNamespace):
+        def __getattr__(self, name: str) -> Any:
+            raise InputError(f"This method also reads `{name}`, which was not given.")
+
+    return cast(State, Partial(**{k: value for k, value in fields.items() if value is not None}))

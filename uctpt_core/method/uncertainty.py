@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from uctpt_core.method.settings import Settings, Uncertainty
+from uctpt_core.method.options import Uncertainty
+from uctpt_core.method.settings import Settings
 
 EPSILON = 1e-8
 

@@ -2,7 +2,6 @@
 
 import os
 import platform
-import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -12,12 +11,10 @@ from typing import Any, TypeVar
 import psutil
 import torch
 
-from uctpt_core.errors import InputError, unknown
+from uctpt_core.errors import InputError, is_out_of_memory, unknown
 
 T = TypeVar("T")
 GB = 2**30
-# The CPU allocator and the CUDA libraries have no error class of their own for this.
-FULL = re.compile("allocate memory|not enough memory|out of memory|ALLOC_FAILED")
 PRECISIONS = {
     "float32": torch.float32,
     "float16": torch.float16,
@@ -56,7 +53,7 @@ class Hardware:
             try:
                 return work()
             except RuntimeError as error:
-                if not isinstance(error, torch.OutOfMemoryError) and not FULL.search(str(error)):
+                if not is_out_of_memory(error):
                     raise
                 if self.view_chunk == 1 and self.token_chunk <= 64:
                     self.view_chunk, self.token_chunk, self.graph_bytes = sizes

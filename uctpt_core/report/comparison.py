@@ -12,6 +12,7 @@ from uctpt_core.errors import InputError, unknown
 from uctpt_core.evaluation.manifest import settings_of
 from uctpt_core.evaluation.metrics import ALL_METRICS, BINS, measure
 from uctpt_core.evaluation.records import Run, runs_in
+from uctpt_core.report.lineup import Lineup
 from uctpt_core.report.tables import HEADINGS, each_scores, hardware_of, spelled
 
 AVERAGE = "Average"
@@ -104,8 +105,8 @@ def compare(
     for metric in metrics or [""]:
         if metric not in ALL_METRICS:
             raise unknown("metric", metric, ALL_METRICS)
-    rows, columns = [], _column_names(runs)
-    for run, column, paths in zip(runs, columns, shared_images(runs, columns), strict=True):
+    rows, lined_up = [], Lineup(runs)
+    for run, column, paths in zip(runs, lined_up.columns, lined_up.paths, strict=True):
         for method, scores in each_scores(run, bins):
             if len(scores := scores.on(paths)):
                 row = {"dataset": column, "run": run, "key": method, "seed": run.manifest["seed"]}
@@ -120,40 +121,6 @@ def compare(
     frame.loc[twins, "method"] += [f" in {run.folder}" for run in frame.run[twins]]
     caption = _caption(frame, runs, bins)
     return Comparison(frame.drop(columns=["run", "key", "images"]), metrics, caption)
-
-
-def shared_images(
-    runs: Sequence[Run], datasets: Sequence[str], methods: set[str] | None = None
-) -> list[set[str]]:
-    """For each run, the images that every method has, in all runs on its dataset and subset.
-
-    Without ``methods``, a run is asked for those that it has rows of.
-    """
-    subsets = [
-        (name, run.manifest["subset_seed"]) for run, name in zip(runs, datasets, strict=True)
-    ]
-    shared: dict[tuple[str, int], set[str]] = {}
-    for run, subset in zip(runs, subsets, strict=True):
-        index = run.records(columns=[])
-        for method in methods or set(index.method):
-            paths = set(index.path[index.method == method])
-            shared[subset] = shared.get(subset, paths) & paths
-    return [shared.get(subset, set()) for subset in subsets]
-
-
-def _column_names(runs: list[Run]) -> list[str]:
-    """The dataset's name; its split, unless it is the test; and a mark if its classes differ."""
-    names = []
-    class_lists: dict[str, list[Any]] = {}
-    for run in runs:
-        name = run.manifest["dataset"]["name"]
-        name += "" if run.split in ("test", "all") else f" ({run.split})"
-        known = class_lists.setdefault(name, [])
-        identity = run.classes, run.manifest["dataset"]["source"]
-        if identity not in known:
-            known.append(identity)
-        names.append(f"{name} #{known.index(identity) + 1}" if known.index(identity) else name)
-    return names
 
 
 def _row_names(frame: pd.DataFrame) -> pd.Series:

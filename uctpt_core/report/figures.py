@@ -9,9 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib import rc_context
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from uctpt_core.evaluation.binomial import proportion_interval
 from uctpt_core.evaluation.metrics import BINS, Scores, bin_index, measure, risk_by_coverage
 from uctpt_core.evaluation.records import Run, runs_in
 from uctpt_core.files import atomic_write, check_output
@@ -60,39 +63,54 @@ def save_plots(runs: Any, folder: str | os.PathLike[str], bins: int = BINS) -> l
     return written
 
 
+def draw_reliability(axis: Axes, confidence: Any, correct: Any, bins: int, colour: str) -> None:
+    """Each bin's accuracy as a bar with its 95% interval and size, and its confidence as a dash."""
+    index = bin_index(np.asarray(confidence), bins)
+    filled, sizes = np.unique(index, return_counts=True)
+    hits, sureness = (np.bincount(index, values)[filled] for values in (correct, confidence))
+    centres, width = (filled + 0.5) / bins, 1 / bins
+    axis.bar(centres, hits / sizes, width, color=colour, alpha=0.5, edgecolor="white")
+    for centre, right, size in zip(centres, hits, sizes, strict=True):
+        axis.vlines(centre, *proportion_interval(int(right), int(size)), colour, linewidth=0.7)
+        axis.text(centre, 1.02, size, fontsize=5, rotation=90, ha="center", va="bottom")
+    axis.hlines(sureness / sizes, centres - width / 2, centres + width / 2, "black", linewidth=0.8)
+    axis.plot([0, 1], [0, 1], ":", color="grey", linewidth=0.8)
+    axis.set(xlim=(0, 1), ylim=(0, 1.15), xlabel="Confidence", ylabel="Accuracy")
+
+
+def draw_accuracy_ece(axis: Axes, points: pd.DataFrame, colours: Mapping[str, str]) -> list[Any]:
+    """A marker for each row of ``points``, at its ``ece`` and ``accuracy``. Returns the markers."""
+    markers = []
+    for place, (name, row) in enumerate(points.iterrows()):
+        # Hollow, and of several sizes, so that methods with one result all show.
+        style: Any = {
+            "color": colours[name],
+            "fillstyle": "none",
+            "markersize": 6 + 3 * (place % 3),
+        }
+        markers += axis.plot(row.ece, row.accuracy, MARKERS[place % len(MARKERS)], **style)
+    axis.set(xlabel="ECE (%)", ylabel="Accuracy (%)")
+    return markers
+
+
 def reliability_figure(scores: Mapping[str, Scores], colours: Mapping[str, str]) -> Figure:
-    """For each method, the accuracy in each of the ECE's bins, with how many images it holds."""
+    """A reliability diagram for each method, in the ECE's own bins."""
     columns = min(COLUMNS, len(scores))
     rows = math.ceil(len(scores) / columns)
     figure = Figure(figsize=(max(3.4, 2.5 * columns), 2.6 * rows + 0.4), layout="constrained")
     for place, (method, own) in enumerate(scores.items(), start=1):
-        axis, index = figure.add_subplot(rows, columns, place), bin_index(own.confidence, own.bins)
-        filled, sizes = np.unique(index, return_counts=True)
-        accuracy = np.bincount(index, own.correct)[filled] / sizes
-        confidence = np.bincount(index, own.confidence)[filled] / sizes
-        centres, width = (filled + 0.5) / own.bins, 1 / own.bins
-        bars = axis.bar(
-            centres, accuracy, width, color=colours[method], alpha=0.6, edgecolor="white"
-        )
-        axis.bar_label(bars, [str(size) for size in sizes], fontsize=5, rotation=90, padding=2)
-        axis.hlines(
-            confidence, centres - width / 2, centres + width / 2, color="black", linewidth=0.8
-        )
-        axis.plot([0, 1], [0, 1], ":", color="grey", linewidth=0.8)
-        axis.set(xlim=(0, 1), ylim=(0, 1.15), xlabel="Confidence", ylabel="Accuracy")
+        axis = figure.add_subplot(rows, columns, place)
+        draw_reliability(axis, own.confidence, own.correct, own.bins, colours[method])
         axis.set_title(f"{method}\nECE {measure(own, 'ece'):.1f}%, {own.bins} bins", fontsize=9)
     return figure
 
 
 def accuracy_figure(scores: Mapping[str, Scores], colours: Mapping[str, str]) -> Figure:
-    """Each method as a point. The markers are hollow, so that one does not hide another."""
+    """Each method as a point."""
     figure = Figure(figsize=(5.5, 3.4), layout="constrained")
-    axis, lines = figure.subplots(), []
-    for marker, (method, own) in zip(cycle(MARKERS), scores.items()):
-        point = measure(own, "ece"), measure(own, "accuracy")
-        lines += axis.plot(*point, marker, color=colours[method], fillstyle="none", markersize=8)
-    axis.set(xlabel="ECE (%)", ylabel="Accuracy (%)")
-    figure.legend(lines, list(scores), loc="outside right upper", fontsize=8)
+    points = {m: [measure(own, m) for own in scores.values()] for m in ("accuracy", "ece")}
+    markers = draw_accuracy_ece(figure.subplots(), pd.DataFrame(points, list(scores)), colours)
+    figure.legend(markers, list(scores), loc="outside right upper", fontsize=8)
     return figure
 
 

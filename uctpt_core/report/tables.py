@@ -1,6 +1,5 @@
 """A run's metrics, as data and as text."""
 
-import math
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,7 +10,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from uctpt_core.errors import InputError, unknown
-from uctpt_core.evaluation.intervals import estimate, estimate_mean
+from uctpt_core.evaluation.intervals import estimate
 from uctpt_core.evaluation.manifest import MANIFEST, settings_of
 from uctpt_core.evaluation.metrics import ALL_METRICS, BINS, METRICS, Scores, ece_floor
 from uctpt_core.evaluation.oracle import temperature_oracle
@@ -36,13 +35,6 @@ HEADINGS = {
     "aurc": "AURC",
 }
 LOGITS_AT_ONCE = 100_000_000  # 400 MB
-
-
-def scores_of(run: Run, method: str, paths: Any = None) -> Scores:
-    """As :meth:`Run.scores`, which also knows the temperature oracle."""
-    if method == ORACLE:
-        return temperature_oracle(run.scores("zero-shot", paths))
-    return run.scores(method, paths)
 
 
 def each_scores(
@@ -183,20 +175,6 @@ def with_interval(row: Any, column: str) -> str:
     signed = column.startswith("delta_")
     value, low, high = (number(row[column + end], column, signed) for end in ("", "_low", "_high"))
     return value if pd.isna(row[f"{column}_low"]) else f"{value} [{low}, {high}]"
-
-
-def mean_text(values: Any, digits: int = 2, most: float = math.inf) -> str:
-    """``mean [low, high]`` of one value for each image. Missing values are left out.
-
-    The interval stops at ``most``, which no value can exceed. A constant gets none.
-    """
-    given = pd.Series(values).dropna()
-    if given.empty:
-        return "–"
-    found = estimate_mean(given.to_numpy(float))
-    mean, low, high = (f"{x:z.{digits}f}" for x in (found.value, found.low, min(found.high, most)))
-    is_constant = given.nunique() == 1 and given.dtype != bool
-    return mean if is_constant or np.isnan(found.low) else f"{mean} [{low}, {high}]"
 
 
 def hardware_of(runs: Iterable[Run]) -> list[str]:

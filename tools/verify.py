@@ -1,0 +1,57 @@
+"""Recompute a sample of the book's records within ten minutes: ``python -m tools.verify DATA``.
+
+The data root may hold only part of each set. Runs on whole sets go first. The others follow in an
+order that changes from day to day, so that those which time leaves out are not always the same.
+"""
+
+import sys
+import time
+from datetime import date
+from functools import cache
+from pathlib import Path
+
+import uctpt_core as uctpt
+from uctpt_core.data.loading import MissingDataset
+from uctpt_core.errors import first_line
+from uctpt_core.evaluation.records import Run, find_runs
+from uctpt_core.evaluation.verify import verify
+from uctpt_core.models.loading import OPENAI
+from uctpt_core.seeds import stream
+
+RECORDS = Path(__file__).resolve().parents[1] / "results" / "measured" / "cpu"
+LAST_START = 7 * 60  # seconds; one image of the slowest run takes up to three minutes more
+SECONDS_A_RUN = 2  # It gets one image, and up to three if they are quicker than this.
+
+
+def is_whole(run: Run) -> bool:
+    """Whether a run has every image of its dataset."""
+    return run.records(columns=[]).path.nunique() >= run.manifest["dataset"]["size"]
+
+
+def main(data_root: str) -> int:
+    """The status is 1 if a sample differs from its records, or if nothing could be checked."""
+    load, start, passed = cache(uctpt.load_model), time.monotonic(), []
+    runs = find_runs(RECORDS)
+    stream(date.today().isoformat()).shuffle(runs)
+    for run in sorted(runs, key=is_whole, reverse=True):
+        name, model = run.manifest["model"]["name"], None
+        if time.monotonic() - start > LAST_START:
+            outcome = "not verified, as the time is up"
+        else:
+            try:
+                model = load(name, "cpu", run.manifest["precision"])
+                verdict = verify(run, model, data_root, seconds=SECONDS_A_RUN)
+                passed.append(verdict.passed)
+                outcome = str(verdict)
+            except uctpt.InputError as error:
+                # OpenAI's weights, and ImageNet's images, cannot be had everywhere.
+                if name not in OPENAI or (model and not isinstance(error, MissingDataset)):
+                    raise
+                outcome = f"not verified. {first_line(error)}"
+        print(f"{run.folder.relative_to(RECORDS)}: {outcome}", flush=True)
+    print(f"Of {len(runs)} runs, {len(passed)} were checked and {sum(passed)} agree.")
+    return int(not (passed and all(passed)))
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,106 @@
+"""Our figures beside those that a paper publishes for the same model, method and dataset."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from uctpt_book.findings import MEASURES, joined
+from uctpt_book.published import published
+from uctpt_book.results import Results
+from uctpt_core.report.tables import HEADINGS
+
+# For each model, the table that has it by dataset, and what to call that table.
+TABLES = {
+    "ViT-B-16": ("uc-tpt-table-01", "UC-TPT's Table 1"),
+    "siglip": ("cots-table-12", "CoTS's Table 12"),
+}
+
+
+@dataclass
+class PublishedFigures:
+    """A model's table, read from ``folder``. With ``against``, figures are differences from it."""
+
+    model: str
+    folder: Path
+    against: str | None = None
+    metrics: tuple[str, ...] = ("accuracy", "ece")  # to compare; or "confidence", as implied
+
+    @cached_property
+    def _values(self) -> dict[tuple[str, str, str], float]:
+        cells = published(TABLES[self.model][0], self.folder)
+        return cells.set_index(["method", "dataset", "metric"]).value.to_dict()
+
+    def of_this_model(self, found: Sequence[Results]) -> list[Results]:
+        """Those of an experiment's results that the table can be held against."""
+        return [results for results in found if results.model_name == self.model]
+
+    def figure(self, method: str, dataset: str, metric: str) -> float | None:
+        """The published figure, or None if the table lacks it."""
+        value = self._values.get((method, dataset, metric))
+        baseline = self._values.get((self.against, dataset, metric)) if self.against else 0.0
+        return None if value is None or baseline is None else value - baseline
+
+    def implied(self, method: str, dataset: str, metric: str) -> float | None:
+        """:meth:`figure`; or for the confidence, the accuracy plus the ECE.
+
+        The two are equal where every bin is overconfident. If one is not, the confidence is lower.
+        """
+        if metric != "confidence":
+            return self.figure(method, dataset, metric)
+        accuracy, ece = (self.figure(method, dataset, name) for name in ("accuracy", "ece"))
+        return None if accuracy is None or ece is None else accuracy + ece
+
+    def beside(self, results: Results) -> pd.DataFrame:
+        """The published figures and ours, for each dataset and method."""
+        rows: dict[str, dict[str, float | str | None]] = {}
+        for label, (one, method, dataset) in self._rows(results).items():
+            rows[label] = {}
+            for metric in self.metrics:
+                heading = f"Δ {HEADINGS[metric]}" if self.against else HEADINGS[metric]
+                theirs = "implied" if metric == "confidence" else "published"
+                rows[label][f"{heading}, {theirs}"] = self.implied(method, dataset, metric)
+                rows[label][f"{heading}, ours"] = one.text(method, metric, self.against)
+        return pd.DataFrame(rows).T.infer_objects()
+
+    def within(self, results: Results) -> dict[str, bool]:
+        """For each published figure that we measured too, whether our interval holds it."""
+        found = {}
+        for label, (one, method, dataset) in self._rows(results).items():
+            for metric in self.metrics:
+                if (theirs := self.implied(method, dataset, metric)) is not None:
+                    ours = one.interval(method, metric, self.against)
+                    name = MEASURES.get(metric, metric)
+                    # Rounded, so that the order of a sum cannot decide a figure at an end.
+                    low, high = round(ours.low, 9), round(ours.high, 9)
+                    found[f"the {name} of `{label}`"] = bool(low <= theirs <= high)
+        return found
+
+    def agreement(self, results: Results) -> str:
+        """A sentence that counts the published figures within our intervals, and names the rest."""
+        within = self.within(results)
+        outside = [name for name, is_within in within.items() if not is_within]
+        source = "published or implied" if "confidence" in self.metrics else "published"
+        what = f"{source} differences from {self.against}" if self.against else f"{source} figures"
+        if not outside:
+            return f"All {len(within)} {what} lie within our intervals."
+        return (
+            f"Of the {len(within)} {what}, {len(within) - len(outside)} lie within our "
+            f"intervals. Outside them: {joined(outside)}."
+        )
+
+    def _rows(self, results: Results) -> dict[str, tuple[Results, str, str]]:
+        """Each dataset's results with each method, under a label that says whichever varies."""
+        sets, rows = results.each(), {}
+        for dataset, one in sets.items():
+            for method in [row for row in results.rows if row != self.against]:
+                if len(sets) == 1:
+                    label = method
+                elif len(results.rows) == 1:
+                    label = dataset
+                else:
+                    label = f"{method}, {dataset}"
+                rows[label] = one, method, dataset
+        return rows

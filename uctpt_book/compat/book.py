@@ -1,0 +1,51 @@
+"""``uctpt_core.study.book``, whose getters first recorded whatever was missing."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+import uctpt_book.study
+from uctpt_book.claims import CLAIMS, Claim
+from uctpt_book.compat.results import Results
+from uctpt_book.recording import COST
+from uctpt_book.study import GAP, INTERVALS, fold_of
+
+__all__ = ["GAP", "INTERVALS", "Study", "fold_of", "resolved"]
+
+
+class Study(uctpt_book.study.Study):
+    """Under a GPU profile, a getter records unless ``record`` is off."""
+
+    def results(self, name: str, record: bool = True) -> list[Results]:
+        if record:
+            self.record(name)
+        else:
+            self.recorded.discard(name)
+        return super().results(name)
+
+    def claims(self, item: str, record: bool = True) -> None:
+        self._show_claims(item, [self.evidence(c, record) for c in CLAIMS if c.item == item])
+
+    def evidence(self, claim: Claim, record: bool = False) -> list[Results]:
+        return list(filter(None, map(claim.evidence, self.results(claim.experiment, record))))
+
+    def costs(self, record: bool = True) -> list[pd.DataFrame]:
+        if record:
+            self.record(COST)
+        return super().costs()
+
+
+def resolved(results: Results, rows: Sequence[str], metric: str, against: str) -> str:
+    """A sentence that sorts ``rows`` by :meth:`Results.direction`."""
+    words = {
+        "lower": "lower for",
+        "higher": "higher for",
+        "negligible": "all but unchanged for",
+        "unresolved": "within the noise for",
+    }
+    parts = []
+    for direction, phrase in words.items():
+        if names := [row for row in rows if results.direction(row, metric, against) == direction]:
+            parts.append(f"{phrase} {', '.join(f'`{name}`' for name in names)}")
+    name = metric if metric in ("accuracy", "confidence") else metric.upper()
+    return f"On {results.model_label}, against `{against}`, {name} is {'; '.join(parts)}."

@@ -1,0 +1,48 @@
+"""Means with 95% intervals: of one value for each image, and of estimates over datasets."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uctpt_core.evaluation.binomial import proportion_interval
+from uctpt_core.evaluation.intervals import Estimate, Margin, mean_margins
+
+
+def estimate_mean(values: np.ndarray) -> Estimate:
+    """The mean of one value for each image. Values that are all 0 or 1 are a proportion."""
+    mean = float(values.mean())
+    if np.isin(values, (0, 1)).all():
+        low, high = proportion_interval(int(values.sum()), len(values))
+        return Estimate(mean, Margin(mean - low), Margin(high - mean))
+    return Estimate(mean, *mean_margins(values, values)) if len(values) > 1 else Estimate(mean)
+
+
+def average(estimates: Sequence[Estimate], independent: bool = True) -> Estimate:
+    """The mean over datasets, which are ``independent``; or over runs on the same images."""
+
+    def margin(sides: list[Margin]) -> Margin:
+        noises = [side.noise for side in sides]
+        noise = math.hypot(*noises) if independent else sum(noises)
+        return Margin(noise / len(sides), float(np.mean([side.bias for side in sides])))
+
+    value = float(np.mean([one.value for one in estimates]))
+    return Estimate(
+        value, margin([e.below for e in estimates]), margin([e.above for e in estimates])
+    )
+
+
+def mean_text(values: Any, digits: int = 2, most: float = math.inf) -> str:
+    """``mean [low, high]`` of one value for each image. Missing values are left out.
+
+    The interval stops at ``most``, which no value can exceed. A constant gets none.
+    """
+    given = pd.Series(values).dropna()
+    if given.empty:
+        return "–"
+    found = estimate_mean(given.to_numpy(float))
+    mean, low, high = (f"{x:z.{digits}f}" for x in (found.value, found.low, min(found.high, most)))
+    is_constant = given.nunique() == 1 and given.dtype != bool
+    return mean if is_constant or np.isnan(found.low) else f"{mean} [{low}, {high}]"

@@ -1,0 +1,348 @@
+"""Turning the list of experiments into runs on disk."""
+
+import json
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+import uctpt_core as uctpt
+from uctpt_book.bench.suite import Result, run_case
+from uctpt_book.bench.workload import Workload
+from uctpt_book.experiments import (
+    COSTS,
+    EXPERIMENTS,
+    PROFILES,
+    Experiment,
+    Variant,
+    key_of,
+    variant,
+)
+from uctpt_book.reproduction import (
+    FIXED_PROMPTS,
+    ONLY_IN_PART,
+    PRECISION_CHECK,
+    REPRODUCTION,
+    Recording,
+)
+from uctpt_book.sealing import seal
+from uctpt_core.data.catalogue import DATASETS
+from uctpt_core.data.dataset import Dataset, balanced_order
+from uctpt_core.data.loading import MissingDataset, load_dataset
+from uctpt_core.errors import InputError, unknown
+from uctpt_core.evaluation.manifest import MANIFEST, stored_precision
+from uctpt_core.evaluation.records import load_run
+from uctpt_core.files import atomic_write
+
+if TYPE_CHECKING:
+    from uctpt_core.models.model import Model
+
+COST = "cost"
+CONFIDENT = 0.8  # Table 6 looks at errors that begin above this confidence.
+SECONDS_A_ROW = 0.25
+# A model, its rows, and how many images of each dataset it takes.
+Plan = tuple[str, dict[str, Variant], dict[str, int | None]]
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run: a folder, and what belongs in it."""
+
+    folder: Path
+    model: str
+    dataset: str
+    seed: int
+    precision: str | None
+    limit: int | None
+    keep: tuple[str, ...]
+    methods: dict[str, Variant]
+    confident_errors: bool = False
+    complete: bool = False  # whether its images must be drawn from the whole test set
+
+
+@dataclass
+class Recorder:
+    """Records a profile's experiments in ``out/profile``. Anything there is reused."""
+
+    profile: str
+    out: Path
+    data_root: Path | None = None
+    checkpoints: Path | None = None
+    limit: int | None = None
+    device: str | None = None
+    precision: str | None = None
+    progress: bool = True
+    loaded: dict[Any, "Model"] = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.profile not in PROFILES:
+            raise unknown("profile", self.profile, PROFILES)
+
+    def record(self, names: Sequence[str] = ()) -> list[str]:
+        """Run the named experiments, or all. Returns what had to be left out, and why."""
+        left_out, unfinished = [], []
+        for job in self.jobs(names):
+            methods, missing = self._with_checkpoints(job.methods)
+            left_out += [f"{job.dataset}: {file} is not among the checkpoints" for file in missing]
+            if methods and not self._is_finished(replace(job, methods=methods)):
+                unfinished.append(replace(job, methods=methods))
+        if unfinished and self.progress and self.profile != "cpu":
+            print(self.plan(unfinished), file=sys.stderr, flush=True)
+        for job in unfinished:
+            try:
+                dataset = self._whole_enough(job, self.dataset(job.dataset))
+            except MissingDataset as error:
+                left_out.append(str(error))
+            else:
+                self._run(job, dataset, job.methods)
+        if COST in names or not names:
+            self.record_costs()
+        return list(dict.fromkeys(left_out))
+
+    def plan(self, jobs: Sequence[Job]) -> str:
+        """What ``jobs`` will download, and roughly how long they will take."""
+        from uctpt_core.data.download import download_size, is_present
+
+        # Several datasets may come in one archive.
+        absent = {
+            DATASETS[job.dataset].home: job.dataset
+            for job in jobs
+            if not is_present(job.dataset, self.data_root)
+        }
+        sizes = [download_size(name) for name in absent.values()]
+        fetched = f"{sum(filter(None, sizes)) / 1e9:.1f} GB to download"
+        if None in sizes:
+            fetched += f", and {sizes.count(None)} of unknown size"
+        rows = 0
+        for job in jobs:
+            images = min(filter(None, (job.limit, DATASETS[job.dataset].size)), default=0)
+            rows += max(0, images - self._recorded(job)) * len(job.methods)
+        return (
+            f"{len(jobs)} unfinished runs need {len(absent)} more datasets: {fetched}. They make "
+            f"{rows:,} predictions. At {SECONDS_A_ROW} s each, which is a guess for a T4, that "
+            f"takes {rows * SECONDS_A_ROW / 60:,.0f} minutes."
+        )
+
+    def jobs(self, names: Sequence[str] = ()) -> list[Job]:
+        """The runs behind the experiments; those with one folder are joined, to share work."""
+        jobs: dict[Path, Job] = {}
+        known = [*EXPERIMENTS, *(REPRODUCTION if self.profile == "cpu" else ())]
+        for name in names or known:
+            if name not in (*known, COST):
+                raise unknown("experiment", name, [*known, COST])
+            for job in [] if name == COST else self._jobs_of(name):
+                jobs.setdefault(job.folder, job).methods.update(job.methods)
+        return list(jobs.values())
+
+    def status(self, names: Sequence[str] = ()) -> pd.DataFrame:
+        """For each run, how many images every one of its methods has, and how many are wanted."""
+        rows = []
+        for job in self.jobs(names):
+            try:
+                wanted: int | str = self._wanted(job)
+            except MissingDataset:
+                wanted = f"{job.limit or 'all'} (no data here)"
+            rows.append(
+                (job.folder.relative_to(self.out), len(job.methods), self._recorded(job), wanted)
+            )
+        if COST in names or not names:
+            rows.append((Path(self.profile, "cost.json"), 1, len(self.costs()), len(COSTS)))
+        return pd.DataFrame(rows, columns=["run", "methods", "recorded", "wanted"])
+
+    def costs(self) -> list[Result]:
+        """The benchmark cases recorded so far, in the order of ``COSTS``."""
+        file = self.out / self.profile / "cost.json"
+        return json.loads(file.read_text()) if file.exists() else []
+
+    def record_costs(self) -> None:
+        """Run the benchmark cases that are not yet stored. The machine should be idle."""
+        rows = self.costs()
+        with TemporaryDirectory() as scratch:
+            for series, case, classes, images, options in COSTS[len(rows) :]:
+                if self.progress:
+                    print(f"cost: {case}, {classes} classes {options or ''}", file=sys.stderr)
+                work = Workload(
+                    "ViT-B-16:random", classes, images, self.device, self.precision, options
+                )
+                rows.append({"series": series, **self.time(work, case, Path(scratch))})
+                machines = {f"{row['precision']} on {row['hardware']}" for row in rows}
+                if len(machines) > 1:
+                    raise InputError(
+                        f"Costs cannot mix {' and '.join(machines)}: use another --out."
+                    )
+                with atomic_write(self.out / self.profile / "cost.json") as file:
+                    file.write(json.dumps(rows, indent=1).encode() + b"\n")
+
+    def time(self, work: Workload, case: str, scratch: Path) -> Result:
+        """Measure one benchmark case."""
+        return run_case(work, case, scratch)
+
+    def model(self, name: str, precision: str | None = None) -> "Model":
+        """A model, of which only the latest stays in memory."""
+        key = (name, precision or self.precision)
+        if key not in self.loaded:
+            self.loaded.clear()
+            self.loaded[key] = uctpt.load_model(name, self.device, key[1])
+        return self.loaded[key]
+
+    def dataset(self, name: str) -> Dataset:
+        """A dataset; the GPU profiles download it if it is missing."""
+        if self.profile != "cpu":
+            from uctpt_core.data.download import download
+
+            try:
+                download(name, self.data_root)
+            except InputError as error:
+                raise MissingDataset(str(error)) from error
+        return load_dataset(name, self.data_root)
+
+    def _jobs_of(self, name: str) -> list[Job]:
+        if name in REPRODUCTION:
+            return [self._job_of(name, recording) for recording in REPRODUCTION[name]]
+        experiment, jobs = EXPERIMENTS[name], []
+        for model, rows, limits in self._plans(experiment):
+            variants = list(rows.values())
+            if experiment.folder:  # Every ablation is read against these two.
+                variants = [variant("zero-shot"), variant(), *variants]
+            cases = product(limits.items(), experiment.seeds, experiment.precisions)
+            for (dataset, limit), seed, precision in cases:
+                run_name = _run_name(model, dataset, seed, precision)
+                job = Job(
+                    folder=self.out / self.profile / (experiment.folder or name) / run_name,
+                    model=model,
+                    dataset=dataset,
+                    seed=seed,
+                    precision=precision,
+                    limit=min(filter(None, (limit, self.limit)), default=None),
+                    keep=experiment.keep,
+                    methods={key_of(row): row for row in variants},
+                    confident_errors=experiment.confident_errors,
+                )
+                jobs.append(job)
+        return jobs
+
+    def _job_of(self, name: str, one: Recording) -> Job:
+        precision = one.precision if name == PRECISION_CHECK else None
+        run_name = _run_name(one.model, one.dataset, one.seed, precision)
+        return Job(
+            folder=self.out / self.profile / name / run_name,
+            model=one.model,
+            dataset=one.dataset,
+            seed=one.seed,
+            precision=one.precision,
+            limit=min(filter(None, (one.images, self.limit)), default=None),
+            keep=one.keep,
+            methods={key_of(row): row for row in one.rows},
+            confident_errors=one.confident_errors,
+            complete=one.dataset not in ONLY_IN_PART,
+        )
+
+    def _whole_enough(self, job: Job, dataset: Dataset) -> Dataset:
+        """A part of a set would give another subset than the one that a run has begun on."""
+        if job.complete and len(dataset.items) < (dataset.full_size or 0):
+            raise MissingDataset(
+                f"{dataset.folder} has {len(dataset.items):,} of {dataset.name}'s "
+                f"{dataset.full_size:,} test images, and these runs need all of them."
+            )
+        return dataset
+
+    def _wanted(self, job: Job) -> int:
+        """How many images a job runs on."""
+        if job.confident_errors:
+            return len(self._confident_errors(job))
+        if job.complete:
+            return min(filter(None, (job.limit, DATASETS[job.dataset].size)))
+        return len(load_dataset(job.dataset, self.data_root).items[: job.limit])
+
+    def _plans(self, experiment: Experiment) -> list[Plan]:
+        every_row = experiment.rows | experiment.deep_rows
+        if self.profile == "cpu":
+            return [
+                ("ViT-B-16", every_row, experiment.clip),
+                ("siglip", experiment.siglip_rows or every_row, experiment.siglip),
+                ("small", experiment.rows, experiment.cpu),
+            ]
+        if self.profile == "colab":
+            limits: dict[str, int | None] = dict.fromkeys(experiment.gpu, experiment.colab)
+        else:
+            limits = dict.fromkeys((*experiment.gpu, *experiment.paper_only), experiment.paper)
+        return [(model, experiment.every_row, limits) for model in experiment.models]
+
+    def _with_checkpoints(self, methods: dict[str, Variant]) -> tuple[dict[str, Variant], set[str]]:
+        found, missing = {}, set()
+        for key, row in methods.items():
+            file = (self.checkpoints or Path("checkpoints")) / row.get("checkpoint", "")
+            if "checkpoint" not in row:
+                found[key] = row
+            elif file.is_file():
+                found[key] = row | {"checkpoint": str(file)}
+            else:
+                missing.add(file.name)
+        return found, missing
+
+    def _recorded(self, job: Job) -> int:
+        """How many images every one of a job's methods has."""
+        if not (job.folder / MANIFEST).exists():
+            return 0
+        counts = load_run(job.folder).records(columns=[]).method.value_counts()
+        return min(counts.get(method, 0) for method in job.methods)
+
+    def _is_finished(self, job: Job) -> bool:
+        """Judged from the records where that is possible, so that no dataset need be fetched."""
+        if not (job.folder / MANIFEST).exists():
+            return False
+        manifest = load_run(job.folder).manifest
+        wanted = min(filter(None, (job.limit, manifest["dataset"]["size"])))
+        with suppress(MissingDataset):
+            if job.confident_errors or self.profile == "cpu":  # Its data may be a subset.
+                wanted = self._wanted(job)
+        return self._recorded(job) + len(manifest["skipped"]) >= wanted
+
+    def _paths(self, job: Job, dataset: Dataset) -> list[str]:
+        """The images that a job runs on."""
+        if job.confident_errors:
+            return self._confident_errors(job)
+        return [item.path for item in balanced_order(dataset.items, 0)[: job.limit]]
+
+    def _zero_shot_job(self, job: Job) -> Job:
+        name = FIXED_PROMPTS if job.complete else "zero-shot"
+        (found,) = [one for one in self.jobs([name]) if one.folder.name == job.folder.name]
+        return found
+
+    def _confident_errors(self, job: Job) -> list[str]:
+        """The images that the "zero-shot" experiment got wrong with a confidence above 0.8."""
+        folder = self._zero_shot_job(job).folder
+        if not (folder / MANIFEST).exists():
+            return []
+        scores = load_run(folder).scores("zero-shot")
+        return list(scores.paths[~scores.correct & (scores.confidence > CONFIDENT)])[: job.limit]
+
+    def _run(self, job: Job, dataset: Dataset, methods: dict[str, Variant]) -> None:
+        if job.confident_errors and not self._is_finished(first := self._zero_shot_job(job)):
+            self._run(first, dataset, first.methods)
+        precision = job.precision or self.precision or stored_precision(job.folder)
+        try:
+            uctpt.run(
+                self.model(job.model, precision),
+                dataset,
+                job.folder,
+                methods,
+                only=self._paths(job, dataset),
+                seed=job.seed,
+                subset_seed=0,
+                keep=job.keep,
+                progress=self.progress,
+            )
+        finally:
+            if job.folder.parent.name in REPRODUCTION and (job.folder / MANIFEST).exists():
+                seal(job.folder)
+
+
+def _run_name(model: str, dataset: str, seed: int, precision: str | None) -> str:
+    return "_".join(filter(None, (model, dataset, f"seed{seed}" if seed else None, precision)))

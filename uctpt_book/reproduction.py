@@ -1,0 +1,83 @@
+"""The paper's own models on its complete test sets: what is recorded, most important first.
+
+Every run has 64 views and the paper's settings, and nothing is tuned on these labels.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from uctpt_book.experiments import EXPERIMENTS, Variant, variant
+from uctpt_core.data.catalogue import PACS
+from uctpt_core.method.presets import PAPER_METHODS
+
+FIXED_PROMPTS, PRECISION_CHECK = "fixed-prompts", "mixed-precision"
+COMPLETE_SETS = ("flowers102", "caltech101", "eurosat")
+# Of these we have Pets' training images, and ImageNet's first thousand of the validation set.
+ONLY_IN_PART = ("pets", "imagenet")
+ABLATION_IMAGES = {"eurosat": 300, "flowers102": 200, "pets": 296}
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Some rows on one dataset: on all of its images, or on a seeded, balanced subset."""
+
+    model: str
+    dataset: str
+    rows: list[Variant]
+    images: int | None = None
+    precision: str = "mixed"
+    seed: int = 0
+    keep: tuple[str, ...] = ()
+    confident_errors: bool = False  # whether to run only on zero-shot's confident errors
+
+
+def _named(*methods: str) -> list[Variant]:
+    return [variant(method) for method in methods]
+
+
+def _rows_of(experiments: Iterable[str]) -> list[Variant]:
+    return [row for name in experiments for row in EXPERIMENTS[name].every_row.values()]
+
+
+_TABLE_1 = _named(*PAPER_METHODS)
+_ROWS = {"RN50": _TABLE_1 + _named("a-tpt-released", "regulariser-only")}
+_ROWS["ViT-B-16"] = _ROWS["RN50"] + _named("uc-tpt-literal", "cots", "tpt-sals")
+# One step on a regulariser alone, which gives every image the same prompt and needs one view.
+_FIXED = [
+    *_named("zero-shot", "regulariser-only"),
+    variant("regulariser-only", regularisers="dispersion"),
+    variant("regulariser-only", regularisers="angular"),
+    variant("regulariser-only", regularisers="angular-released"),
+    variant("regulariser-only", regularisers="topology", pairs="all"),
+]
+_ABLATIONS = _rows_of(
+    ["main", *(name for name, one in EXPERIMENTS.items() if one.folder == "ablations")]
+)
+
+REPRODUCTION: dict[str, list[Recording]] = {
+    FIXED_PROMPTS: [Recording("ViT-B-16", name, _FIXED, None, "float32") for name in COMPLETE_SETS],
+    # Mixed precision must move a result less than another seed does, or it is not used below.
+    PRECISION_CHECK: [
+        Recording(model, name, _ROWS[model], 100, precision, seed)
+        for model in ("ViT-B-16", "RN50")
+        for name in ("flowers102", "eurosat")
+        for precision, seed in (("float32", 0), ("mixed", 0), ("mixed", 1))
+    ],
+    "table-1": [
+        Recording("ViT-B-16", name, _ROWS["ViT-B-16"], keep=("geometry",)) for name in COMPLETE_SETS
+    ],
+    "clip-ablations": [
+        Recording("ViT-B-16", name, _ABLATIONS, images, keep=("geometry", "signs"))
+        for name, images in ABLATION_IMAGES.items()
+    ],
+    "table-6": [
+        Recording("ViT-B-16", "eurosat", _rows_of(["confident-errors"]), confident_errors=True)
+    ],
+    # Seed 0 on these images is among the ablations.
+    "table-14": [Recording("ViT-B-16", "flowers102", _TABLE_1, 200, seed=seed) for seed in (1, 2)],
+    "table-10": [Recording("RN50", name, _ROWS["RN50"]) for name in COMPLETE_SETS],
+    "further-sets": [
+        Recording("ViT-B-16", name, _TABLE_1, images)
+        for name, images in {"imagenet": 500, **dict.fromkeys(PACS, 100)}.items()
+    ],
+}

@@ -1,0 +1,106 @@
+"""A profile's model and its stored records. Only ``record`` ever starts an experiment."""
+
+import json
+import os
+import sys
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+import uctpt_core as uctpt
+from uctpt_book.display import say
+from uctpt_book.experiments import EXPERIMENTS, PROFILES, key_of
+from uctpt_book.published import results_folder
+from uctpt_book.recording import Job, Recorder
+from uctpt_book.results import Results
+from uctpt_core.evaluation.records import MANIFEST, Run, load_run
+
+if TYPE_CHECKING:
+    from uctpt_core.models.model import Model
+
+
+class Shelf:
+    """The ``cpu`` profile reads the records that come with the project. The others add their own.
+
+    They record in ``$UCTPT_RESULTS``, on Colab in Drive, and otherwise in ``results/measured``.
+    Live cells use ``cpu_model`` under the ``cpu`` profile, and OpenAI's ViT-B/16 under the others.
+    """
+
+    def __init__(self, profile: str = "cpu", cpu_model: str = "small") -> None:
+        results = results_folder()
+        self.profile, self.published_folder = profile, results / "published"
+        self.measured_folder = results / "measured"
+        self.model_name = cpu_model if profile == "cpu" else "ViT-B-16"
+        out = self.measured_folder if profile == "cpu" else _output(results)
+        data = None if "UCTPT_DATA" in os.environ else results.parent / "data"
+        self.recorder = Recorder(profile, out, data, out.parent / "checkpoints")
+        self.recorded: set[str] = set()
+        self._read: dict[Any, Any] = {}  # scores, so that every table need not read them again
+
+    @cached_property
+    def model(self) -> "Model":
+        """The model of the live cells."""
+        return uctpt.load_model(self.model_name)
+
+    def record(self, *experiments: str) -> None:
+        """Under a GPU profile, run whatever these experiments lack. Under ``cpu``, do nothing."""
+        if self.profile != "cpu":
+            for reason in self.recorder.record(experiments):
+                say(f"Left out: {reason}")
+            self.recorded.update(experiments)
+
+    def results(self, name: str) -> list[Results]:
+        """An experiment's runs, grouped by model: any CLIP first, then SigLIP, then ``small``.
+
+        After :meth:`record` has been asked for it, these are this profile's runs alone.
+        """
+        recorders = [self.recorder] if self.profile != "cpu" else []
+        if name not in self.recorded:
+            recorders += [Recorder(profile, self.measured_folder) for profile in PROFILES]
+        groups: dict[str, dict[str, tuple[int, Run]]] = {}
+        for job in (job for recorder in recorders for job in recorder.jobs([name])):
+            if images := _images_in(job, every_method=name != "learned-prompts"):
+                group = groups.setdefault(job.model, {})
+                # Of two runs of the same name, such as Colab's and a full one, the larger counts.
+                if images > group.get(job.folder.name, (0, None))[0]:
+                    group[job.folder.name] = images, load_run(job.folder)
+        keys = {row: key_of(variant) for row, variant in EXPERIMENTS[name].every_row.items()}
+        found = []
+        for model in sorted(groups, key=lambda model: (model == "small", model == "siglip")):
+            runs = [run for _, run in groups[model].values()]
+            rows = {row: key for row, key in keys.items() if all(key in r.methods for r in runs)}
+            found.append(Results(runs, rows, self._read))
+        return found
+
+    def gpu_records(self) -> list[dict[str, Any]]:
+        """What ``make gpu`` has written, one record for each card."""
+        files = sorted(self.measured_folder.glob("gpu/*.json"))
+        return [json.loads(file.read_text()) for file in files]
+
+    def costs(self) -> list[pd.DataFrame]:
+        """The benchmark's cases, one table for each machine."""
+        profiles = PROFILES if self.profile == "cpu" else [self.profile]
+        stored = [Recorder(profile, self.recorder.out).costs() for profile in profiles]
+        return [pd.DataFrame(rows) for rows in stored if rows]
+
+
+def _images_in(job: Job, every_method: bool) -> int:
+    """How many images all of a job's methods have; or all of those that have been started."""
+    if not (job.folder / MANIFEST).exists():
+        return 0
+    counts = load_run(job.folder).records(columns=[]).method.value_counts()
+    own = [counts.get(method, 0) for method in job.methods if every_method or method in counts]
+    return min(own, default=0)
+
+
+def _output(results: Path) -> Path:
+    if "UCTPT_RESULTS" in os.environ:
+        return Path(os.environ["UCTPT_RESULTS"])
+    if "google.colab" not in sys.modules:
+        return results / "measured"
+    from google.colab import drive
+
+    drive.mount("/content/drive")
+    return Path("/content/drive/MyDrive/uctpt/measured")

@@ -1,0 +1,50 @@
+"""Runs side by side: which of them are one dataset, and the images that they are compared on.
+
+Every table over several runs, the book's too, starts from this.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from uctpt_core.evaluation.records import Run
+
+
+@dataclass
+class Lineup:
+    """Runs with one column name are seeds of one dataset; columns count alike in an average."""
+
+    runs: list[Run]
+
+    @property
+    def methods(self) -> set[str] | None:
+        """The methods that are compared. None stands for all that each run has rows of."""
+        return None
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """Each run's dataset, with its split unless that is the test, and a mark for a namesake."""
+        names = []
+        namesakes: dict[str, list[Any]] = {}
+        for run in self.runs:
+            name = run.manifest["dataset"]["name"]
+            name += "" if run.split in ("test", "all") else f" ({run.split})"
+            known = namesakes.setdefault(name, [])
+            identity = run.classes, run.manifest["dataset"]["source"]
+            if identity not in known:
+                known.append(identity)
+            names.append(f"{name} #{known.index(identity) + 1}" if known.index(identity) else name)
+        return names
+
+    @cached_property
+    def paths(self) -> list[set[str]]:
+        """For each run, the images that every method has, in all runs on its column and subset."""
+        seeds = [run.manifest["subset_seed"] for run in self.runs]
+        subsets = list(zip(self.columns, seeds, strict=True))
+        shared: dict[tuple[str, int], set[str]] = {}
+        for run, subset in zip(self.runs, subsets, strict=True):
+            index = run.records(columns=[])
+            for method in self.methods or set(index.method):
+                paths = set(index.path[index.method == method])
+                shared[subset] = shared.get(subset, paths) & paths
+        return [shared.get(subset, set()) for subset in subsets]

@@ -1,1 +1,0 @@
-"""The book's experiments: what they are, recording them, and reading them in notebooks."""
