@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: book test refresh rehearse record verify gpu mutants clean
+.PHONY: book test refresh rehearse colab record verify gpu mutants clean
 
 book: $(INSTALLED)  ## Execute a copy of every notebook and render _build/html.
 	$(BIN)/python -m tools.notebooks book
@@ -24,6 +24,9 @@ refresh: $(INSTALLED)  ## Rewrite the committed notebooks; ONLY="gate cost" pick
 rehearse: $(INSTALLED)  ## Run the GPU profiles at tiny scale, with random weights.
 	$(BIN)/python -m tools.notebooks rehearse $(ONLY)
 	$(BIN)/python -m tools.gpu --rehearse
+
+colab: $(INSTALLED)  ## Ask pip whether the notebooks' first cell can install on Colab's versions.
+	$(BIN)/python -m tools.colab --check
 
 # In the order in which they matter. Whatever is already stored is passed over.
 IN_ORDER := fixed-prompts mixed-precision table-1 clip-ablations table-6 table-14 table-10 \

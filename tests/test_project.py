@@ -11,7 +11,7 @@ import yaml
 from packaging.requirements import Requirement
 
 import uctpt_core as uctpt
-from tools import mutants
+from tools import colab, mutants
 from tools.options import option_rows
 from uctpt_core.evaluation.records import SCHEMA
 
@@ -130,7 +130,9 @@ def test_each_mutant_still_has_a_place_in_the_code(mutant):
 
 def test_our_floors_admit_what_colab_ships():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    ours = {one.name.lower(): one.specifier for one in map(Requirement, project["dependencies"])}
-    lines = (ROOT / "tools/colab-versions.txt").read_text().splitlines()
-    shipped = dict(line.split("==") for line in lines if not line.startswith("#"))
-    assert {name: version for name, version in shipped.items() if version not in ours[name]} == {}
+    wanted = map(Requirement, project["dependencies"] + project["optional-dependencies"]["notebooks"])
+    shipped = colab.listed()
+    replaced = {one.name for one in wanted if one.name in shipped and shipped[one.name] not in one.specifier}
+    assert replaced == {"timm"}
+    assert [part for part in colab.command(shipped) if part.startswith("timm")] == []
+    assert {*colab.LOADED, *colab.FOR_THE_GPU} <= set(shipped)

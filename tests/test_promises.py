@@ -137,7 +137,8 @@ import uctpt_core.bench.workload as old
 from uctpt_core.study import book, plots
 from uctpt_core import commands
 import uctpt_book.bench.workload, uctpt_book.plots
-assert old is uctpt_book.bench.workload and plots.panels is uctpt_book.plots.panels and commands.bench
+assert old is uctpt_book.bench.workload and plots.panels is uctpt_book.plots.panels
+assert commands.bench
 (results,) = book.Study().results("jacobian", record=False)
 assert results.model == "small (ConSE, not CLIP)"
 """

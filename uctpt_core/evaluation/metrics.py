@@ -1,6 +1,7 @@
 """Accuracy and calibration (UC-TPT's Appendix E). ``intervals.py`` says how far to trust them."""
 
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -37,7 +38,7 @@ class Scores:
         paths: np.ndarray | None = None,
     ) -> None:
         self.logits, self.labels = np.asarray(logits), np.asarray(labels)
-        self.bins, self.paths = bins, np.arange(len(self)) if paths is None else paths
+        self.bins, self.paths = bins, np.arange(len(self)) if paths is None else np.asarray(paths)
         self.correct = self.logits.argmax(-1) == self.labels
         self.log_total = np.empty(len(self))  # log Σ_c exp(logit_c)
         self.squares = np.empty(len(self))  # Σ_c p_c²
@@ -69,7 +70,10 @@ class Scores:
 
     def take(self, images: np.ndarray) -> "Scores":
         """The scores of some images, given as indices or as a mask."""
-        return Scores(self.logits[images], self.labels[images], self.bins, self.paths[images])
+        taken = copy(self)
+        # Every array here has one row for each image.
+        vars(taken).update({k: v[images] for k, v in vars(self).items() if k != "bins"})
+        return taken
 
     @cached_property
     def runner_up(self) -> np.ndarray:
