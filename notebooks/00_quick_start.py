@@ -52,7 +52,7 @@ study = Study(profile, cpu_model="siglip")
 model = uctpt.load_model(study.model_name)
 classes = ["tabby", "Abyssinian", "Bengal"]  # three kinds of cat
 
-classify = uctpt.Classifier(model, classes, method="uc-tpt", views=16)  # the paper takes 64
+classify = uctpt.Classifier(model, classes, method="uc-tpt", views=20)  # the paper takes 64
 result = classify(data.chelsea())  # a path, a PIL image, an array or a tensor
 result
 
@@ -74,7 +74,7 @@ draw(
 
 # %%
 methods = ["zero-shot", "tpt", "o-tpt", "uc-tpt", "cots"]
-settings = {name: uctpt.settings_for(model, name, views=16) for name in methods}
+settings = {name: uctpt.settings_for(model, name, views=20) for name in methods}
 results = uctpt.Panel(model, classes, settings)(data.chelsea())
 
 rows = {name: (one.label, one.confidence) for name, one in results.items()}

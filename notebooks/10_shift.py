@@ -74,8 +74,7 @@ found = study.benchmark("domain-shift")
 
 # %% tags=["hide-input"]
 for results in found:
-    # On a domain with no error the oracle's interval is huge, and would flatten the others.
-    del results.rows[ORACLE]
+    results.rows.pop(ORACLE, None)  # It is no rival.
 study.differences(found, against="zero-shot")
 
 # %% [markdown]
@@ -184,8 +183,7 @@ for results in found:
 #
 # Neither model is a good test here. The small one knows only ImageNet's photographs, so on drawings it
 # is often wrong and still confident. SigLIP gets nearly all of our PACS images right, which leaves
-# little to calibrate. On a domain with no error, the oracle's temperature falls to its lower limit, and
-# one error would cost it dearly: hence its wide interval in NLL. On the two medical sets SigLIP is
+# little to calibrate. On the two medical sets SigLIP is
 # confident and near chance, so anything that lowers its confidence helps.
 #
 # The paper names neither RemoteCLIP's architecture nor its test splits;

@@ -127,7 +127,7 @@ cheap = ["zero-shot", "zero", "tpt-sals", "regulariser-only", "temperature-oracl
 for results in main:
     say(overconfidence(results, [rival for rival in cheap[1:4] if rival in results.rows]))
 for results in main:
-    results.rows["temperature-oracle"] = "temperature-oracle"
+    results.add_oracle()
     for metric in ("ece", "nll"):
         table = {
             rival: {

@@ -66,7 +66,7 @@ dataset.classes, len(dataset.items)
 
 # %%
 out, methods = Path(scratch.name, "run"), ["zero-shot", "tpt", "uc-tpt"]
-run = uctpt.run(study.model, dataset, out, methods, views=16, cache=False, progress=False)
+run = uctpt.run(study.model, dataset, out, methods, views=20, cache=False, progress=False)
 
 predictions = pd.DataFrame(prediction_rows(run)).query("method == 'uc-tpt'").set_index("path")
 show(predictions[["label", "confidence"]], f"UC-TPT's predictions, with {study.model.label}.")

@@ -130,5 +130,6 @@ show(
 #
 # ## Limits
 #
-# A run stores a function's name, and a digest of its code and the values it reads, but never the
-# code. So an edited function needs a new label or folder, and `uctpt verify` cannot repeat its rows.
+# A run stores a function's name and its answers to a few fixed inputs, but never its code. So a
+# function that now computes something else needs a new label or folder, and `uctpt verify` cannot
+# repeat its rows.

@@ -111,7 +111,7 @@ def test_imported_logits_join_the_paired_comparison(go, animals, tmp_path, suffi
 
 
 def test_logits_alone_make_a_run(tmp_path):
-    logits, labels = np.array([[3.0, 0], [0, 3], [3, 0], [3, 0]]), np.array([0, 1, 1, 0])
+    logits, labels = np.array([[3.0, 0], [0, 2], [1, 0], [3, -1]]), np.array([0, 1, 1, 0])
     np.savez(tmp_path / "a.npz", logits=logits, labels=labels)
     np.savez(tmp_path / "b.npz", logits=np.eye(2)[labels] * 0.5 + 0.25, labels=labels)
     uctpt.import_logits(tmp_path / "a.npz", tmp_path / "run")
@@ -131,7 +131,7 @@ class Runs:
 
 def test_files_that_cannot_be_paired_or_trusted_are_refused(go, animals, tmp_path):
     run, file = go(animals), tmp_path / "tpt.npz"
-    logits, labels = 5 * np.eye(3)[np.arange(12) % 3], np.arange(12) // 4
+    logits, labels = 5 * np.eye(3)[np.arange(12) % 3] - 1, np.arange(12) // 4
     for content, message in [
         ({"logits": logits}, "no 'labels'"),
         ({"logits": logits, "labels": labels[::-1]}, "shuffled"),

@@ -21,7 +21,6 @@ BASE = {"compat", "errors", "files", "seeds"}
 LAYERS = [
     BASE,
     {"functions", "values"},
-    {"identity"},
     {"data", "models", "method", "uc_tpt"},
     {"engine"},
     {"features", "prediction"},
@@ -130,9 +129,13 @@ def test_each_mutant_still_has_a_place_in_the_code(mutant):
 
 def test_our_floors_admit_what_colab_ships():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    wanted = map(Requirement, project["dependencies"] + project["optional-dependencies"]["notebooks"])
+    wanted = map(
+        Requirement, project["dependencies"] + project["optional-dependencies"]["notebooks"]
+    )
     shipped = colab.listed()
-    replaced = {one.name for one in wanted if one.name in shipped and shipped[one.name] not in one.specifier}
+    replaced = {
+        one.name for one in wanted if one.name in shipped and shipped[one.name] not in one.specifier
+    }
     assert replaced == {"timm"}
     assert [part for part in colab.command(shipped) if part.startswith("timm")] == []
     assert {*colab.LOADED, *colab.FOR_THE_GPU} <= set(shipped)

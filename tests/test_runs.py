@@ -4,7 +4,6 @@ import json
 import shutil
 from dataclasses import replace
 from functools import partial
-from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -13,11 +12,10 @@ import pytest
 import torch
 
 import uctpt_core as uctpt
-from tiny import picture, write_tiny_clip
+from tiny import CLASSES, picture, write_tiny_clip
 from uctpt_core.evaluation import runner
 from uctpt_core.evaluation.records import part_files
 from uctpt_core.evaluation.verify import same_result, verify
-from uctpt_core.identity import describe_function
 from uctpt_core.method.objectives import OBJECTIVES
 from uctpt_core.report.tables import report_text
 
@@ -169,22 +167,6 @@ def test_what_counts_as_the_same_result():
     assert not same_result(np.array([0, 3e-2, 0.2]), "bfloat16")
 
 
-def test_a_function_is_known_by_its_code_and_what_it_reads():
-    def made(source, **values):
-        return describe_function(eval(source, {"partial": partial, "np": np, **values}))
-
-    pairs = [
-        ("lambda u: u * 2", "lambda u: u * 3"),
-        ("lambda u, k=2: u * k", "lambda u, k=3: u * k"),
-        ("partial(pow, exp=2)", "partial(pow, exp=3)"),
-        ("(lambda k: lambda u: u * k)(np.ones(2))", "(lambda k: lambda u: u * k)(np.zeros(2))"),
-        ("lambda u: [x * 2 for x in u]", "lambda u: [x * 3 for x in u]"),
-    ]
-    for first, second in pairs:
-        assert made(first) == made(first) != made(second)
-    assert made("lambda u: u * k", k=2) != made("lambda u: u * k", k=3)
-
-
 def test_verify_leaves_out_methods_with_functions(go, tiny):
     run = go(methods={"tpt": {}, "uc-tpt": {"gate": lambda u: 1 - u}}, limit=1)
     with pytest.warns(UserWarning, match="Not verifying uc-tpt"):
@@ -200,9 +182,13 @@ def test_a_namesake_folder_is_refused_and_a_moved_one_accepted(go, animals, tmp_
     assert len(go(dataset=copy).records()) == 24
 
 
-def test_an_image_that_overflows_is_skipped_and_forgotten_once_deleted(go, animals):
-    calls = count()
-    run = go(methods={"uc-tpt": {"gate": lambda u: u + (np.nan if next(calls) == 2 else 1)}})
+def test_an_image_that_overflows_is_skipped_and_forgotten_once_deleted(go, tiny, animals):
+    first = uctpt.Classifier(tiny, CLASSES, "zero-shot")(animals / "dog/1.png").image_features[0]
+
+    def overflowing(state):
+        return state.logits[0] * (np.nan if state.image[0] @ first > 0.99999 else 1)
+
+    run = go(methods={"uc-tpt": {"prediction": overflowing}})
     ((path, reason),) = run.manifest["skipped"].items()
     assert "not finite" in reason and len(run.records()) == 11
     (animals / path).unlink()
@@ -316,16 +302,18 @@ def test_an_edit_to_what_an_own_function_calls_is_noticed(go):
     methods = {"tpt": {"objective": lambda state: Options.sign * state.logits.var(1).mean()}}
     go(methods=methods, limit=4)
     Options.sign = -1
-    with pytest.raises(uctpt.InputError, match="no longer recompute"):
+    with pytest.raises(uctpt.InputError, match="now computes something else"):
         go(methods=methods)
 
 
 def test_a_method_that_draws_random_numbers_still_resumes(go):
     methods = {"tpt": {"prediction": lambda state: 3 * torch.randn(3)}}
-    torch.manual_seed(0)
     go(methods=methods, limit=4)
-    with pytest.warns(UserWarning, match="each try differs"):
-        assert len(go(methods=methods).records()) == 12
+    state = torch.get_rng_state()
+    resumed = go(methods=methods).records()
+    assert torch.equal(state, torch.get_rng_state()) and resumed.logits.map(tuple).nunique() == 12
+    torch.manual_seed(5)
+    pd.testing.assert_frame_equal(resumed, go("whole", methods).records())
 
 
 def test_a_sweep_over_an_own_functions_parameter(go):

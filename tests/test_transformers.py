@@ -197,3 +197,33 @@ def test_every_method_runs_on_the_general_path_whatever_the_chunks(siglip_name, 
 def test_names_that_the_tokeniser_cannot_tell_apart_are_reported(tiny_siglip):
     with pytest.warns(UserWarning, match="'C#' and 'C\\+\\+' as the same"):
         uctpt.Classifier(tiny_siglip, ["C#", "C++", "Java"])
+
+
+def test_a_folder_with_no_tokeniser_is_refused(clip_name, tmp_path):
+    network, processor = create_network(clip_name)
+    for part in (network, processor.image_processor):
+        part.save_pretrained(tmp_path)
+    with pytest.raises(uctpt.InputError, match="no tokeniser"):
+        uctpt.load_model(f"hf:{tmp_path}", "cpu")
+
+
+def test_siglip_gets_lower_case_from_a_tokeniser_that_keeps_the_case(siglip_name):
+    """SigLIP 2's does."""
+    network, processor = create_network(siglip_name)
+    processor.tokenizer.do_lower_case = False
+    assert processor.tokenizer.encode("Cat") != processor.tokenizer.encode("cat")
+    model = uctpt.wrap_model(network, processor, "cpu")
+    cased = PromptedModel(model, ["Great Dane", "Cat"], "A Photo of a {}.")
+    lower = PromptedModel(model, ["great dane", "cat"])
+    assert torch.equal(cased.encode_text(cased.prompt), lower.encode_text(lower.prompt))
+
+
+def test_flash_attention_is_left_with_the_caller(siglip_name, tiny_siglip, views):
+    network, processor = create_network(siglip_name)
+    network.config._attn_implementation = "flash_attention_2"
+    found, expected = (
+        uctpt.Classifier(model, CLASSES).predict_views(views[:4]).logits
+        for model in (uctpt.wrap_model(network, processor, "cpu"), tiny_siglip)
+    )
+    assert torch.equal(found, expected)
+    assert network.text_model.config._attn_implementation == "flash_attention_2"

@@ -11,7 +11,7 @@ from uctpt_book.means import average
 from uctpt_core.errors import InputError
 from uctpt_core.evaluation.intervals import Estimate, estimate
 from uctpt_core.evaluation.metrics import Scores, ece_floor
-from uctpt_core.evaluation.oracle import temperature_oracle
+from uctpt_core.evaluation.oracle import temperature_oracle, why_no_oracle
 from uctpt_core.evaluation.records import SCHEMA, Run
 from uctpt_core.report.lineup import Lineup
 from uctpt_core.report.tables import HEADINGS, ORACLE, PAIRED, hardware_of, with_interval
@@ -49,7 +49,9 @@ class Results(Lineup):
             sets.append(f"{column} ({count} images)")
         processors = {name.split(",")[0].replace("(R)", "") for name in hardware_of(self.runs)}
         data, hardware = ", ".join(dict.fromkeys(sets)), " and ".join(sorted(processors))
-        return f"Measured: {self.model_label} on {data}; {hardware}."
+        precisions = dict.fromkeys(run.manifest["precision"] for run in self.runs)
+        rounded = "" if list(precisions) == ["float32"] else f" in {' and '.join(precisions)}"
+        return f"Measured: {self.model_label}{rounded} on {data}; {hardware}."
 
     def each(self) -> dict[str, "Results"]:
         """The same rows for each dataset alone, with all of its runs."""
@@ -58,6 +60,14 @@ class Results(Lineup):
             column: replace(self, runs=[run for own, run in named if own == column])
             for column in dict.fromkeys(self.columns)
         }
+
+    def add_oracle(self) -> str | None:
+        """Add the temperature oracle as a row; or say why it cannot be fitted."""
+        for column, scores in zip(self.columns, self.scores("zero-shot"), strict=True):
+            if reason := why_no_oracle(scores):
+                return f"on {column} {reason}"
+        self.rows[ORACLE] = ORACLE
+        return None
 
     def label(self, row: str) -> str:
         """A row's label, with what a reader must know about it."""

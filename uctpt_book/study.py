@@ -12,7 +12,7 @@ from uctpt_book.means import mean_text
 from uctpt_book.published import AVERAGE, published_table
 from uctpt_book.results import Results
 from uctpt_book.shelf import Shelf
-from uctpt_core.report.tables import HEADINGS, ORACLE
+from uctpt_core.report.tables import HEADINGS
 
 INTERVALS = "Brackets are 95% intervals."
 GAP = "The gap is confidence minus accuracy."
@@ -66,7 +66,8 @@ class Study(Shelf):
         """Show accuracy and ECE, the paired differences from zero-shot, and each dataset."""
         found = self.results(name)
         for results in found:
-            results.rows[ORACLE] = ORACLE
+            if reason := results.add_oracle():
+                say(f"With {results.model_label} there is no temperature oracle, since {reason}.")
             source, fold = f"{results.source} {INTERVALS}", fold_of(results, found)
             means = results.table(("accuracy", "ece", "gap"))
             show(means, f"Means over the sets, in percent. {GAP} {source}", fold=fold)

@@ -1,7 +1,9 @@
 """Classifying images with one method, or with several that share their work."""
 
 import hashlib
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+import warnings
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,12 +19,15 @@ from uctpt_core.engine.adapt import adapt, conditioning_acts, needs_crops
 from uctpt_core.engine.prompted import PromptedModel
 from uctpt_core.errors import MAX_VIEWS, InputError, first_line
 from uctpt_core.features import Samples, view_settings
-from uctpt_core.functions import wrong_form
+from uctpt_core.functions import check_are_logits
 from uctpt_core.method.presets import METHODS, preset
 from uctpt_core.method.settings import Settings, make_settings
 from uctpt_core.method.uncertainty import RunningRange
 from uctpt_core.models.model import Model
 from uctpt_core.prediction import Prediction
+from uctpt_core.seeds import stream
+
+RESULTS_CHECKED = 3  # images, on which a user's prediction must not look like probabilities
 
 
 def settings_for(model: Model, method: str, /, **options: Any) -> Settings:
@@ -30,6 +35,18 @@ def settings_for(model: Model, method: str, /, **options: Any) -> Settings:
     if not isinstance(model, Model):
         raise InputError(f"Expected a model from load_model(), got {type(model).__name__}.")
     return preset(method, **{**model.options, **METHODS.get(method, {}), **options})
+
+
+@contextmanager
+def seeded(model: Model, *name: int | str) -> Iterator[None]:
+    """Seed PyTorch's own generators by ``name`` for a while, and then put the caller's back."""
+    device, seed = model.hardware.device, int(stream(*name, "torch").integers(2**63))
+    cards = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(cards):
+        torch.default_generator.manual_seed(seed)
+        for card in cards:
+            torch.cuda.default_generators[card.index].manual_seed(seed)
+        yield
 
 
 def read_source(source: Any) -> Image.Image | list[Tensor]:
@@ -61,6 +78,7 @@ class Panel:
         self.methods, self.seed, self.cache = dict(methods), seed, cache
         self.memory = {name: RunningRange() for name in methods}
         self.towers: dict[str, PromptedModel] = {}
+        self._first_results: dict[str, list[Tensor]] = {}
         by_start: dict[Hashable, PromptedModel] = {}  # Methods with one start share its work.
         for name, settings in methods.items():
             if (described := descriptions_in(classes)) and not settings.descriptions:
@@ -130,6 +148,15 @@ class Panel:
             if settings.injection != "none" and getattr(settings, option) > limit:
                 raise InputError(f"{option} can be at most {limit} on {model.name}.")
 
+    def _check_result(self, name: str, logits: Tensor, views: int) -> None:
+        settings, first = self.methods[name], self._first_results.setdefault(name, [])
+        if callable(settings.prediction) and len(first) < RESULTS_CHECKED:
+            check_are_logits(settings.prediction, torch.stack([*first, logits]).numpy())
+            first.append(logits)
+        if needs_crops(self.towers[name], settings) and settings.select * views < 2 <= views:
+            message = f"select={settings.select:g} of {views} views leaves a single view."
+            warnings.warn(f"{message} The papers use 64 views.", stacklevel=1)
+
     def _predict_views(self, given: Any, only: Collection[str] | None) -> dict[str, Prediction]:
         size = self.model.size
         expected = f"Views must be [N, 3, {size}, {size}] with N from 1 to {MAX_VIEWS}"
@@ -166,12 +193,13 @@ class Panel:
             towers, settings = self.towers[name], self.methods[name]
             views = view_settings(self.model, self.views_needed(name), settings.augmix, self.seed)
             sample = samples.get(views, towers, with_stages=self.conditioned(name))
-            outcome = adapt(towers, sample, settings, self.seed, memory)
+            # A user's function may draw random numbers; they too follow the seed and the image.
+            with seeded(self.model, self.seed, digest) if settings.own_functions else nullcontext():
+                outcome = adapt(towers, sample, settings, self.seed, memory)
             logits = outcome.logits.cpu()
             if not logits.isfinite().all():
                 raise FloatingPointError(f"{name} gave logits that are not finite.")
-            if callable(settings.prediction) and logits.min() > 0 and abs(logits.sum() - 1) < 1e-5:
-                raise wrong_form("prediction", settings.prediction, "returned probabilities")
+            self._check_result(name, logits, len(outcome.view_logits_before))
             self.memory[name] = memory
             return Prediction(self.classes, logits, outcome, source, views)
 

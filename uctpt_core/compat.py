@@ -28,7 +28,7 @@ MOVED_MODULES = {
     **_all_in("uctpt_book.", "display published", "report."),
     **_all_in("uctpt_book.compat.", "plots results", "report."),
     "commands": "uctpt_core.cli.commands",
-    "method.functions": "uctpt_core.identity",
+    "method.functions": "uctpt_core.functions",
     "models.prompted": "uctpt_core.engine.prompted",
 }
 _OPTION_TYPES = "Function Uncertainty GateName RegulariserName Many Maybe Count Size Share"
@@ -36,6 +36,7 @@ _OPTION_TYPES = "Function Uncertainty GateName RegulariserName Many Maybe Count 
 MOVED_NAMES = {
     "classifier": {},  # These have old members; see below.
     "engine.outcome": {},
+    "functions": {},
     "cli.commands": _all_in("uctpt_book.commands:", "record bench"),
     "data.textfiles": _all_in(
         "uctpt_core.data.classlists:", "NAME_HEADERS ID_HEADERS read_class_list"
@@ -68,6 +69,8 @@ def _add_old_members(module: Any) -> None:
             module.Panel.restore_state = module.Panel.restore_memory
         case "engine.outcome":
             module.Outcome.view_logits = property(lambda outcome: outcome.view_logits_before)
+        case "functions":
+            module.DEPTH = 6
         case "evaluation.metrics":
             np, risk = module.np, module.risk_by_coverage
             module.Scores.errors = property(

@@ -1,11 +1,17 @@
 """A user's own function: what to call it, the form that it must have, and refusing any other."""
 
 import inspect
+import traceback
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from uctpt_core.errors import InputError, first_line, is_out_of_memory
 
+PREFIX = "function "  # How a run's settings mark one.
 FORMS = {
     "objective": "f(state), and return one differentiable number, made from state.logits or "
     "state.text",
@@ -19,7 +25,37 @@ def function_name(function: str | Callable[..., Any]) -> str:
     """What to call a part of a method, whether it is built in or a user's function."""
     if isinstance(function, str):
         return function
+    if isinstance(function, partial):
+        named = [f"{name}={spelled_value(value)}" for name, value in function.keywords.items()]
+        arguments = ",".join([*map(spelled_value, function.args), *named])
+        return f"{function_name(function.func)}({arguments})"
     return getattr(function, "__name__", type(function).__name__)
+
+
+def spelled_value(value: Any) -> str:
+    """A value in a row's name, the same whether it came as text or as a number."""
+    if callable(value):
+        return function_name(value)
+    try:
+        return f"{float(str(value)):.12g}"
+    except ValueError:
+        return str(value)
+
+
+def describe_function(function: Callable[..., Any]) -> str:
+    """What a run's settings hold in its place. ``evaluation/behaviour.py`` tells two apart."""
+    return PREFIX + function_name(function)
+
+
+def memory_of(function: Any) -> Any:
+    """The object behind ``function`` that declares a memory; None if there is none."""
+    while isinstance(function, partial):
+        function = function.func
+    owner = getattr(function, "__self__", function)
+    if not (hasattr(owner, "state_dict") and hasattr(owner, "load_state_dict")):
+        return None
+    # Every PyTorch module has the two methods, whether or not it holds anything.
+    return None if hasattr(owner, "named_buffers") and not owner.state_dict() else owner
 
 
 def wrong_form(role: str, function: Callable[..., Any], problem: str) -> InputError:
@@ -66,7 +102,9 @@ def call(role: str, function: Callable[..., Any], *arguments: Any, shape: tuple[
     try:
         result = function(*arguments)
     except (AttributeError, IndexError, RuntimeError, TypeError) as error:
-        if is_out_of_memory(error):  # The caller retries with smaller chunks.
+        frames, ours = traceback.extract_tb(error.__traceback__)[1:], Path(__file__).parent
+        in_a_built_in = any(Path(frame.filename).is_relative_to(ours) for frame in frames)
+        if in_a_built_in or is_out_of_memory(error):  # The latter is retried with smaller chunks.
             raise
         raise wrong_form(role, function, f"failed: {first_line(error)}") from error
     if not isinstance(result, Tensor):
@@ -77,3 +115,23 @@ def call(role: str, function: Callable[..., Any], *arguments: Any, shape: tuple[
     if is_loss and not result.requires_grad:
         raise wrong_form(role, function, "returned a number that has no gradient")
     return result.reshape(shape)
+
+
+def are_probabilities(rows: np.ndarray, rounding: float = 1e-5) -> bool:
+    """Whether ``rows`` [n, C] are shares, percentages or counts of votes, and so not logits.
+
+    Such rows are never negative, and differ while their total stays the same.
+    """
+    totals = rows.sum(1, dtype=np.float64)
+    if not (rows.min() >= 0 and totals.min() > 0):
+        return False
+    if any(np.allclose(totals, whole, rtol=rounding, atol=0) for whole in (1, 100)):
+        return True
+    are_telling = len(np.unique(rows, axis=0)) > 2 or bool((rows == rows.round()).all())
+    return are_telling and bool(np.allclose(totals, totals[0], rtol=min(rounding, 1e-3), atol=0))
+
+
+def check_are_logits(prediction: Callable[..., Any], results: np.ndarray) -> None:
+    """Refuse a prediction whose ``results`` [n, C] are probabilities at any scale."""
+    if are_probabilities(results):
+        raise wrong_form("prediction", prediction, "returned probabilities; take their logarithm")

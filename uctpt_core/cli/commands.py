@@ -24,7 +24,7 @@ from uctpt_core.data.dataset import Dataset, check_classes
 from uctpt_core.data.images import find_images
 from uctpt_core.data.loading import load_dataset, root_folder
 from uctpt_core.errors import InputError, first_line
-from uctpt_core.evaluation.manifest import MANIFEST, stored_precision
+from uctpt_core.evaluation.manifest import MANIFEST, read_manifest, stored_precision
 from uctpt_core.evaluation.records import Run, find_runs
 from uctpt_core.files import check_folder, check_output
 from uctpt_core.method.presets import PAPER_METHODS
@@ -36,7 +36,7 @@ NAMES_SHOWN = 5
 
 
 def predict(given: Namespace) -> int:
-    """Classify each image. The status is 1 if any could not be read."""
+    """Classify each image. The status is 1 if any had to be skipped."""
     options, classes = options_of(given, [given.method]), classes_of(given)
     if classes is None:
         raise InputError("Name the classes with --classes cat,dog or --classes-file FILE.")
@@ -51,10 +51,14 @@ def predict(given: Namespace) -> int:
     print(f"{given.method}, model {model.label}, {_first_names(names)}", file=sys.stderr)
     rows, bar = [], tqdm(paths, unit="image", disable=len(paths) < 2, leave=False)
     for path, image in zip(bar, read_ahead(paths), strict=True):
-        if error := image.exception():
-            bar.write(f"Skipped. {error}", file=sys.stderr)
+        try:
+            result = classify(image.result())
+        except (InputError, FloatingPointError) as error:
+            if isinstance(error, InputError) and not image.exception():  # The method is at fault.
+                raise
+            reason = str(error).removeprefix(f"Cannot read {path}: ")
+            bar.write(f"Skipped {path}: {reason}", file=sys.stderr)
             continue
-        result = classify(image.result())
         abstains = result.confidence < (given.min_confidence or 0)
         row: dict[str, Any] = {
             "path": os.fsencode(path).decode(errors="backslashreplace"),
@@ -98,11 +102,14 @@ def run(given: Namespace) -> None:
             or given.csv.resolve() in folders
         ):
             raise InputError(f"Writing {given.csv} could replace a run's own files.")
-    # With several seeds, the images stay the same, so that the spread is the method's own.
-    subset_seed = 0 if given.seeds and given.subset_seed is None else given.subset_seed
     load, runs = lru_cache(maxsize=1)(uctpt.load_model), []
     for folder, (dataset, seed) in planned.items():
         print(f"{dataset.name}: {_first_names(dataset.classes)}", file=sys.stderr)
+        subset_seed = given.subset_seed
+        # With several seeds, the images stay the same, so that the spread is the method's own.
+        if given.seeds and subset_seed is None:
+            begun = [read_manifest(one) for one in planned if (one / MANIFEST).exists()]
+            subset_seed = begun[0]["subset_seed"] if begun else 0
         stored = uctpt.run(
             load(given.model, given.device, given.precision or stored_precision(folder)),
             dataset,

@@ -1,5 +1,6 @@
 """A list of images with class names, and its seeded subsets."""
 
+import re
 import unicodedata
 import warnings
 from collections import Counter, defaultdict
@@ -14,6 +15,7 @@ from uctpt_core.seeds import stream
 
 UNLABELLED = -1
 SET_BY_THE_DATASET = ("augmix", "natural_shift", "descriptions")  # unless a method states them
+SYNSET = re.compile(r"n\d{8}")
 SPLITS = ("test", "val", "train")
 SPLIT_SPELLINGS = {"testing": "test", "valid": "val", "validation": "val", "training": "train"}
 
@@ -42,6 +44,7 @@ class Dataset:
     # For a dataset in memory: from an item's path to its image, or to its list of views.
     fetch: Callable[[str], Any] | None = None
     encoding: str | None = None  # of the file that lists the images, if it had to be given
+    pixels: str | None = None  # for a dataset in memory, a digest of all its images
 
     def image(self, path: str) -> Any:
         """What a classifier takes for the item at ``path``: its file, or the image in memory."""
@@ -115,11 +118,13 @@ def check_renaming(dataset: str, old: Sequence[Any], new: Sequence[str]) -> None
 
 def descriptions_in(classes: Any) -> dict[str, list[str]]:
     """The sentences in a class list of the form ``{name: [sentence, ...]}``; otherwise none."""
-    if not isinstance(classes, Mapping) or all(str(key).isdecimal() for key in classes):
-        return {}  # {"0": ["n01440764", "tench"]} is no class called "0".
+    if not isinstance(classes, Mapping):
+        return {}
     if not all(isinstance(value, list | tuple) for value in classes.values()):
         return {}
-    return {name: list(sentences) for name, sentences in classes.items()}
+    if any(SYNSET.fullmatch(str(value[0])) for value in classes.values() if value):
+        return {}  # {"0": ["n01440764", "tench"]} is no class called "0".
+    return {str(name): list(sentences) for name, sentences in classes.items()}
 
 
 def sentences_by_class(
@@ -132,7 +137,9 @@ def sentences_by_class(
             raise unknown("class among the descriptions:", name, classes)
         if not all(sentence.strip() for sentence in sentences):
             raise InputError(f"One of the descriptions of {name!r} is empty.")
-        found[match_key(name)] += sentences
+        words = str(name).replace("_", " ")
+        filled = [one.replace("{name}", "{}").replace("{}", words) for one in sentences]
+        found[match_key(name)] += filled
     return [found[match_key(name)] for name in classes]
 
 

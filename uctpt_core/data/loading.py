@@ -44,6 +44,7 @@ def load_dataset(
     classes: Any = None,
     split: str | None = None,
     encoding: str | None = None,
+    name: str | None = None,
 ) -> Dataset:
     """List a dataset's images and classes.
 
@@ -57,6 +58,7 @@ def load_dataset(
             :class:`Classifier`.
         split: ``test``, ``val`` or ``train``. By default ``test``, where the data is divided.
         encoding: That of a CSV or split file, if it is not UTF-8, UTF-16 or Windows-1252.
+        name: What runs and tables call it. By default its own, its folder's or its type's.
     """
     split = split and split_name(split)
     if split not in (None, *SPLITS):
@@ -67,7 +69,7 @@ def load_dataset(
         found = _on_disk(dataset, data_root, names, split, encoding)
     else:
         found = dataset_in_memory(dataset, names, split)
-    return replace(found, descriptions=descriptions)
+    return replace(found, name=name or found.name, descriptions=descriptions)
 
 
 def _on_disk(

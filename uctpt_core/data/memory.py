@@ -1,20 +1,30 @@
 """Datasets that another library has loaded: PyTorch's, torchvision's and Hugging Face's."""
 
+import hashlib
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
 from uctpt_core.data.dataset import (
+    SPLITS,
+    SYNSET,
     UNLABELLED,
     Dataset,
     Item,
     check_classes,
     check_renaming,
+    match_key,
     split_name,
 )
+from uctpt_core.data.digest import steady_digest
+from uctpt_core.data.images import image_digest, read_image
 from uctpt_core.data.own import spelled_out
-from uctpt_core.errors import InputError
+from uctpt_core.errors import InputError, first_line
 
 EXPECTED = (
     "A dataset is a name, a path, a torch Dataset of (image, label) pairs, an ImageFolder, or a "
@@ -23,14 +33,15 @@ EXPECTED = (
 
 
 def dataset_in_memory(data: Any, classes: Sequence[str] | None, split: str | None) -> Dataset:
-    """Items are named by their index, except an ``ImageFolder``'s, which are files."""
+    """Every item is read once, since only an item can say what its image and its label are."""
     if isinstance(data, Mapping) and hasattr(data, "column_names"):  # a DatasetDict
         parts = {split_name(name): part for name, part in data.items()}
         if (split or "test") not in parts:
             raise InputError(
                 f"The dataset has no {split or 'test'} split, only {', '.join(parts)}."
             )
-        return _hugging_face(parts[split or "test"], classes, split or "test")
+        # Its key names the split, though train_test_split leaves "train" on both parts.
+        return replace(_hugging_face(parts[split or "test"], classes, None), split=split or "test")
     is_indexed = hasattr(data, "__len__") and hasattr(data, "__getitem__")
     is_array_or_table = hasattr(data, "ndim")
     if not is_indexed or is_array_or_table or isinstance(data, Mapping | bytes):
@@ -39,24 +50,7 @@ def dataset_in_memory(data: Any, classes: Sequence[str] | None, split: str | Non
         raise InputError("The dataset is empty.")
     if hasattr(data, "column_names"):
         return _hugging_face(data, classes, split)
-    if hasattr(data, "samples") and hasattr(data, "class_to_idx") and _reads_plain_files(data):
-        return _image_folder(data, classes, split)
     return _pairs(data, classes, split)
-
-
-def _reads_plain_files(data: Any) -> bool:
-    """Whether an ImageFolder's items are nothing but its files and their folders' labels."""
-    is_usual_loader = getattr(data.loader, "__name__", "") in ("default_loader", "pil_loader")
-    return is_usual_loader and data.transform is None and data.target_transform is None
-
-
-def _image_folder(data: Any, classes: Sequence[str] | None, split: str | None) -> Dataset:
-    root = Path(data.root).resolve()
-    names = _names(classes, data.classes)
-    items = [
-        Item(Path(file).relative_to(data.root).as_posix(), label) for file, label in data.samples
-    ]
-    return Dataset(root.name, root, names, tuple(items), source=str(root), split=split or "all")
 
 
 def _pairs(data: Any, classes: Sequence[str] | None, split: str | None) -> Dataset:
@@ -67,36 +61,61 @@ def _pairs(data: Any, classes: Sequence[str] | None, split: str | None) -> Datas
         return item
 
     pair(0)
-    # Reading the labels from the items would decode every image.
-    labels = None if getattr(data, "target_transform", None) else getattr(data, "targets", None)
-    if labels is None or len(labels) != len(data):
-        labels = [pair(index)[1] for index in range(len(data))]
     whole = getattr(data, "dataset", data)  # A Subset leaves the names with the dataset it is of.
-    names = _names(classes, getattr(data, "classes", None) or getattr(whole, "classes", None))
-    name = type(whole).__name__
+    parts = getattr(whole, "datasets", [data if hasattr(data, "classes") else whole])
+    own, *others = (getattr(part, "classes", None) for part in parts)
+    if any(other != own for other in others):
+        message = "The parts of this dataset number their classes differently, so a label may "
+        warnings.warn(f"{message}mean another class in each.", stacklevel=1)
+    name, paths, source = type(whole).__name__, None, None
     if hasattr(whole, "class_to_idx") and hasattr(whole, "samples"):  # Such a set is its folder.
         name = Path(whole.root).resolve().name
-    return _indexed(name, names, labels, lambda index: pair(index)[0], split)
+    if _is_plain_folder(data):  # Its files lend the items their names, and nothing else.
+        paths = [Path(file).relative_to(data.root).as_posix() for file, _ in data.samples]
+        source = str(Path(data.root).resolve())
+    found = _read_items(name, _names(classes, own), pair, paths or _numbers(len(data)), split)
+    return replace(found, source=source)
+
+
+def _is_plain_folder(data: Any) -> bool:
+    """Whether it is torchvision's own ImageFolder, with nothing between its files and its items."""
+    if (type(data).__module__, type(data).__name__) != (
+        "torchvision.datasets.folder",
+        "ImageFolder",
+    ):
+        return False
+    is_usual_loader = getattr(data.loader, "__name__", "") in ("default_loader", "pil_loader")
+    return is_usual_loader and data.transform is None and data.target_transform is None
 
 
 def _hugging_face(data: Any, classes: Sequence[str] | None, split: str | None) -> Dataset:
     def columns_of(kind: str) -> list[str]:
         return [name for name, feature in data.features.items() if type(feature).__name__ == kind]
 
-    images = columns_of("Image")
-    labels = ["label"] if "label" in data.features else columns_of("ClassLabel")
+    def pair(index: int) -> Sequence[Any]:
+        row = data[index]
+        return row[images[0]], row[labels[0]] if labels else UNLABELLED
+
+    images, columns = columns_of("Image"), ", ".join(data.features)
+    labels = [name for name in ("label", "labels") if name in data.features]
+    labels = labels or columns_of("ClassLabel")
     if len(images) != 1 or len(labels) > 1:
         raise InputError(
             "A Hugging Face dataset needs one Image column, and one ClassLabel column or one named "
-            f"'label'; this has {', '.join(data.features)}. See its select_columns."
+            f"'label'; this has {columns}. See its select_columns."
         )
-    values = list(data[labels[0]]) if labels else [UNLABELLED] * len(data)
+    if not labels and len(data.features) > 1:
+        warnings.warn(
+            f"None of {columns} is named 'label': the images are unlabelled.", stacklevel=1
+        )
     own = getattr(data.features[labels[0]], "names", None) if labels else None
-    if own is None and classes is None and all(isinstance(value, str) for value in values):
-        own = sorted(set(values))
-    split = split or (split_name(str(data.split)) if data.split else None)
+    if labels and own is None and classes is None and isinstance(pair(0)[1], str):
+        own = sorted(set(data[labels[0]]))
+    its_split = split_name(str(data.split).partition("[")[0]) if data.split else None
+    if split and its_split in SPLITS and its_split != split:
+        raise InputError(f"This is the dataset's {its_split} part, and not its {split} part.")
     name = data.info.dataset_name or "Hugging Face dataset"
-    return _indexed(name, _names(classes, own), values, lambda at: data[at][images[0]], split)
+    return _read_items(name, _names(classes, own), pair, _numbers(len(data)), split or its_split)
 
 
 def _names(given: Sequence[str] | None, own: Sequence[Any] | None) -> tuple[str, ...]:
@@ -105,6 +124,10 @@ def _names(given: Sequence[str] | None, own: Sequence[Any] | None) -> tuple[str,
         raise InputError("This dataset does not name its classes. Pass classes=[...], by label.")
     if given is not None and own is not None:
         check_renaming("this dataset", own, given)
+        are_words = not all(str(name).isdecimal() or SYNSET.match(str(name)) for name in own)
+        if are_words and not {match_key(str(name)) for name in own} & set(map(match_key, given)):
+            message = f"classes= renames all of this dataset's own: {own[0]!r} to {given[0]!r}, ..."
+            warnings.warn(message, stacklevel=1)
     # torchvision's ImageNet gives each class a tuple of synonyms.
     names = list(given or [name[0] if isinstance(name, tuple) else str(name) for name in own or ()])
     if given is None:
@@ -115,23 +138,44 @@ def _names(given: Sequence[str] | None, own: Sequence[Any] | None) -> tuple[str,
     return check_classes(names)
 
 
-def _indexed(
-    name: str, classes: tuple[str, ...], labels: Any, image: Callable[[int], Any], split: str | None
+def _numbers(count: int) -> list[str]:
+    return [f"{index:08d}" for index in range(count)]
+
+
+def _read_items(
+    name: str,
+    classes: tuple[str, ...],
+    pair: Callable[[int], Sequence[Any]],
+    paths: list[str],
+    split: str | None,
 ) -> Dataset:
-    items = []
-    for index, label in enumerate(labels):
+    def image_at(index: int) -> Any:
+        return pair(index)[0]
+
+    # Random views differ from one reading to the next, so they say nothing of which set this is.
+    is_steady = all(steady_digest(partial(image_at, at)) for at in range(min(8, len(paths))))
+    items, pixels = [], hashlib.sha256()
+    for index, path in enumerate(tqdm(paths, "reading the labels", delay=5, leave=False)):
+        try:
+            image, label = pair(index)
+        except OSError as error:
+            raise InputError(f"Item {index} cannot be read: {first_line(error)}") from error
         label = label.item() if getattr(label, "shape", None) in ((), (1,)) else label
         label = classes.index(label) if isinstance(label, str) and label in classes else label
         if not isinstance(label, int) or not UNLABELLED <= label < len(classes):
             raise InputError(
                 f"Item {index} has the label {label!r}, not one of {len(classes)} classes."
             )
-        items.append(Item(f"{index:08d}", int(label)))
+        items.append(Item(path, int(label)))
+        if is_steady:
+            pixels.update(image_digest(read_image(image)).encode())
+    place = {path: index for index, path in enumerate(paths)}
     return Dataset(
         name,
         Path(),
         classes,
         tuple(items),
         split=split or "all",
-        fetch=lambda path: image(int(path)),
+        fetch=lambda path: image_at(place[path]),
+        pixels=pixels.hexdigest(),
     )

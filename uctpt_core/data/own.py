@@ -10,6 +10,7 @@ from pathlib import Path
 
 from uctpt_core.data.dataset import (
     SPLITS,
+    SYNSET,
     UNLABELLED,
     Dataset,
     Item,
@@ -17,14 +18,13 @@ from uctpt_core.data.dataset import (
     match_key,
     split_name,
 )
-from uctpt_core.data.images import is_clutter
+from uctpt_core.data.images import SUFFIXES, is_clutter
 from uctpt_core.data.layouts import imagenet_classes, images_by_folder, split_file
-from uctpt_core.data.textfiles import read_labels
+from uctpt_core.data.textfiles import left_out, read_labels
 from uctpt_core.errors import InputError, unknown
 
 Labelled = tuple[str, str, str]  # where it was read, the image's path, and its label or ""
 NO_LABEL = {"-1", "nan", "na", "n/a", "#n/a", "<na>", "null"}  # as programs write a missing one
-SYNSET = re.compile(r"n\d{8}")
 # "001.Albatross", "01_cat" and "n02085620-Chihuahua"; but "2012 Acura" is a name as it stands.
 NUMBER_BEFORE_NAME = re.compile(r"(?:(\d+)[._-]|n\d{8}[_ -]) ?(?=[^\W\d])")
 
@@ -40,13 +40,20 @@ def own_dataset(
     is_split_file = path.suffix.lower() == ".json" and path.is_file()
     if path.is_dir():
         folder, split = _folder_of_split(path, split, classes or ())
-        rows = _folder_rows(folder, classes)
+        # A class that one split lacks is still a class.
+        parts = _splits_in(path).values() if folder != path else ()
+        elsewhere = [one.name for part in parts for one in _subfolders(part)]
+        rows, every_label = _folder_rows(folder, elsewhere, classes)
     elif is_split_file:
         split = split or "test"
         names, listed = split_file(path, split, encoding)
         rows = [(str(path), item.path, names[item.label]) for item in listed]
     else:
-        rows = _csv_rows(path, classes or (), split, encoding)
+        rows = every_row = _csv_rows(path, classes or (), split, encoding)
+        if split and classes is None:
+            with warnings.catch_warnings(action="ignore"):  # They have just been given.
+                every_row = _csv_rows(path, (), None, encoding)
+        every_label = [label for _, _, label in every_row]
     if not rows:
         raise InputError(f"No images in {path}" + (f" for the split {split}." if split else "."))
     if not path.is_dir():
@@ -54,12 +61,13 @@ def own_dataset(
     if is_split_file and classes is None:
         checked, labels = check_classes(names), [item.label for item in listed]
     else:
-        checked = check_classes(_classes_of(rows, path) if classes is None else classes)
+        checked = check_classes(_classes_of(every_label, path) if classes is None else classes)
         labels = _indices(rows, checked, getattr(classes, "ids", range(len(checked))))
     items: dict[str, int] = {}
     for (where, file, _), label in zip(rows, labels, strict=True):
         if items.setdefault(_as_on_disk(folder, file), label) != label:
             raise InputError(f"{where}: {file} is listed twice, with different labels.")
+    left_out(path, len(rows) - len(items), "as already listed")
     name = path.resolve().name if path.is_dir() else path.stem
     listing = tuple(Item(*item) for item in items.items())
     return Dataset(name, folder, checked, listing, split=split or "all")
@@ -69,8 +77,7 @@ def _folder_of_split(
     folder: Path, split: str | None, classes: Sequence[str]
 ) -> tuple[Path, str | None]:
     """Subfolders called train, val and test are splits. One "train" among others is a class."""
-    inside = [path for path in folder.iterdir() if path.is_dir() and not is_clutter(path.name)]
-    parts = {split_name(path.name): path for path in inside if split_name(path.name) in SPLITS}
+    inside, parts = _subfolders(folder), _splits_in(folder)
     are_classes = parts.keys() <= {split_name(name) for name in classes}
     if not are_classes and (len(parts) > 1 or len(parts) == len(inside)):
         if (split or "test") not in parts:
@@ -83,17 +90,30 @@ def _folder_of_split(
     return folder, split
 
 
-def _folder_rows(folder: Path, classes: Sequence[str] | None) -> list[Labelled]:
+def _subfolders(folder: Path) -> list[Path]:
+    return [path for path in folder.iterdir() if path.is_dir() and not is_clutter(path.name)]
+
+
+def _splits_in(folder: Path) -> dict[str, Path]:
+    named = {split_name(path.name): path for path in _subfolders(folder)}
+    return {name: path for name, path in named.items() if name in SPLITS}
+
+
+def _folder_rows(
+    folder: Path, elsewhere: list[str], classes: Sequence[str] | None
+) -> tuple[list[Labelled], list[str]]:
+    """The images' rows; and every label, with those of the class folders that lie ``elsewhere``."""
     groups = images_by_folder(folder)
-    labels = _folder_labels(folder, [name for name in groups if name], classes)
+    names = [name for name in groups if name]
+    if names and classes is None:
+        names = list(dict.fromkeys(names + elsewhere))
+    labels = _folder_labels(folder, names, classes)
     if labels and "" in groups:
         message = f"{len(groups[''])} images in {folder} are in no class folder: unlabelled."
         warnings.warn(message, stacklevel=1)
-    return [
-        (str(folder), file, labels.get(name, ""))
-        for name, files in groups.items()
-        for file in files
-    ]
+    where = str(folder)
+    rows = [(where, file, labels.get(name, "")) for name, files in groups.items() for file in files]
+    return rows, list(labels.values())
 
 
 def _folder_labels(folder: Path, names: list[str], classes: Sequence[str] | None) -> dict[str, str]:
@@ -162,11 +182,10 @@ def _csv_rows(
     return rows
 
 
-def _classes_of(rows: list[Labelled], path: Path) -> list[str]:
+def _classes_of(labels: list[str], path: Path) -> list[str]:
     spellings: dict[str, str] = {}
-    for _, _, label in rows:
-        if label:
-            spellings.setdefault(match_key(label), label)
+    for label in filter(None, labels):
+        spellings.setdefault(match_key(label), label)
     if not spellings:
         raise InputError(
             f"{path} has no labels. Name the classes with --classes or --classes-file."
@@ -201,6 +220,8 @@ def _image_folder(index: Path, given: Path | None, files: list[str]) -> Path:
     beside = [] if given else [path for path in sorted(index.parent.iterdir()) if holds(path)]
     if len(beside) == 1:
         return beside[0]
+    if not beside and Path(files[0]).suffix.lower() not in SUFFIXES:
+        raise InputError(f"{index} lists images with no extension, such as {files[0]}. Add it.")
     where = f"in both {beside[0]} and {beside[1]}" if beside else f"not in {given or index.parent}"
     raise InputError(
         f"{index} lists images such as {files[0]}, which are {where}. "

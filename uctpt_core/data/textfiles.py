@@ -10,7 +10,7 @@ from typing import Any
 
 from charset_normalizer import from_bytes
 
-from uctpt_core.data.dataset import clean_name, match_key, split_name
+from uctpt_core.data.dataset import SPLITS, clean_name, match_key, split_name
 from uctpt_core.data.images import SUFFIXES
 from uctpt_core.errors import InputError
 
@@ -50,9 +50,21 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 
 
 def read_json(path: Path, encoding: str | None = None) -> Any:
-    """A user's JSON file."""
+    """A user's JSON file. A repeated key would lose an entry, so its lists are joined."""
+
+    def joined(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in found and isinstance(value, list) and isinstance(found[key], list):
+                warnings.warn(f"{path} has {key!r} twice; joining its two lists.", stacklevel=1)
+                value = found[key] + value
+            elif found.get(key, value) != value:
+                raise InputError(f"{path} has {key!r} twice, with different values.")
+            found[key] = value
+        return found
+
     try:
-        return json.loads(read_text(path, encoding))
+        return json.loads(read_text(path, encoding), object_pairs_hook=joined)
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: not JSON ({error.msg}).") from error
 
@@ -70,10 +82,19 @@ def read_labels(
         for rows in tables:
             start, columns = _find_columns(rows)
             if len(columns) == wanted:
-                header = rows[start - 1][1] if start else []
+                has_header = start and find_column(rows[start - 1][1], PATH_HEADERS) is not None
+                header = rows[start - 1][1] if has_header else []
+                left_out(path, start - bool(header), "above the table, taken for a title")
+                left_out(path, len(re.findall(r'(?m)^[ "]*# ', text)), "begun with #, as comments")
                 body = [row for row in rows[start:] if row[1] != header]
                 return _labels(path, header, _of_split(path, header, body, split), columns)
     raise InputError(f"{path} has no header row with the columns 'path' and 'label'.")
+
+
+def left_out(path: Path, rows: int, reason: str) -> None:
+    """Say how many rows of a label file are not used, and why."""
+    if rows:
+        warnings.warn(f"{path}: leaving out {rows} row{'s' * (rows > 1)} {reason}.", stacklevel=1)
 
 
 def rows_of(text: str, delimiter: str, path: Path) -> list[Row]:
@@ -130,6 +151,8 @@ def _of_split(path: Path, header: list[str], body: list[Row], split: str | None)
         return body
     if split not in splits:
         raise InputError(f"{path} has no rows with {split!r} in a column named 'split'.")
+    strange = [name for name in splits if name not in SPLITS]
+    left_out(path, len(strange), f"in no known split, such as {next(iter(strange), '')!r}")
     return [row for row, name in zip(body, splits, strict=True) if name == split]
 
 

@@ -8,12 +8,13 @@ from torch import Tensor
 
 from uctpt_core.engine.linearised import Linearised
 from uctpt_core.engine.outcome import Term, Tuned
+from uctpt_core.method.objectives import soc_weight
 from uctpt_core.method.settings import Settings
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 # Options that are read only after a gradient has been taken, or that add a term of their own.
-NOT_IN_THE_OBJECTIVE = {"regularisers", "steps", "lr", "weight_decay", "prediction"}
+NOT_IN_THE_OBJECTIVE = {"regularisers", "reg_weight", "steps", "lr", "weight_decay", "prediction"}
 
 
 @dataclass
@@ -57,7 +58,8 @@ def remember(memo: dict[Key, Value], key: Key | None, compute: Callable[[], Valu
 
 def objective_key(settings: Settings, seed: int) -> Hashable | None:
     """The same for methods whose objectives have the same gradient, such as TPT and O-TPT."""
-    return _key(settings, seed, ignored=NOT_IN_THE_OBJECTIVE)
+    key = _key(settings, seed, ignored=NOT_IN_THE_OBJECTIVE)
+    return key and (key, settings.objective == "soc" and soc_weight(settings))
 
 
 def steps_key(settings: Settings, seed: int) -> Hashable | None:

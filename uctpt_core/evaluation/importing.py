@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from uctpt_core.data.dataset import Dataset, Item, check_classes
+from uctpt_core.data.dataset import SPLITS, Dataset, Item, check_classes, split_name
 from uctpt_core.data.loading import PathLike, load_dataset
 from uctpt_core.errors import InputError, first_line
 from uctpt_core.evaluation.manifest import FORMAT, MANIFEST, describe_dataset
 from uctpt_core.evaluation.records import Run, load_run
 from uctpt_core.evaluation.writer import Writer
+from uctpt_core.functions import are_probabilities
 
 UNKNOWN = "unknown"
 EXPECTED = "arrays named logits [n, C] and labels [n], and perhaps paths [n]"
@@ -46,10 +47,17 @@ def import_logits(
     method = method or file.stem
     logits, labels, paths = _read(file)
     stored = load_run(out) if (out / MANIFEST).exists() else None
+    if not stored and (inside := sorted(out.rglob(MANIFEST))):
+        raise InputError(f"{out} holds several runs. Import into one, such as {inside[0].parent}.")
     if stored and (dataset is not None or stored.manifest["model"]["name"] != UNKNOWN):
-        from uctpt_core.evaluation.verify import dataset_of  # It imports torch.
+        from uctpt_core.evaluation.resuming import check_images  # These import torch.
+        from uctpt_core.evaluation.verify import dataset_of
 
         dataset = dataset_of(stored, data_root, dataset)
+        if stored.manifest["model"]["name"] != UNKNOWN:
+            check_images(stored, dataset)
+        if {dataset.split, stored.split} <= set(SPLITS) and dataset.split != stored.split:
+            raise InputError(f"{out} is of the {stored.split} split, not of {dataset.split}.")
     elif stored:  # Its first import is all that is known of the images.
         first = stored.records(stored.methods[0], ["label"])
         dataset = Dataset("", out, tuple(stored.classes), tuple(map(Item, first.path, first.label)))
@@ -79,6 +87,8 @@ def import_logits(
 
 
 def _read(file: Path) -> tuple[np.ndarray, np.ndarray, list[str] | None]:
+    if file.suffix.lower() not in (".npz", ".pt", ".pth"):
+        raise InputError(f"Cannot read {file}: logits come as .npz or .pt, with {EXPECTED}.")
     try:
         content = _load(file)
         logits, labels = np.asarray(content["logits"], np.float32), np.asarray(content["labels"])
@@ -87,18 +97,24 @@ def _read(file: Path) -> tuple[np.ndarray, np.ndarray, list[str] | None]:
         cause = f"it has no {error}" if isinstance(error, KeyError) else first_line(error)
         raise InputError(f"Cannot read {file} as {EXPECTED}: {cause}") from error
     count = len(logits) if logits.ndim == 2 else 0
-    if not count or labels.shape != (count,) or len(paths or labels) != count:
+    if paths is not None and (len(paths) != count or not all(paths)):
+        raise InputError(
+            f"{file} must name an image for each of its {count} rows, or have no paths."
+        )
+    if not count or labels.shape != (count,):
         shapes = f"logits {list(logits.shape)} and labels {list(labels.shape)}"
         raise InputError(f"{file} must hold {EXPECTED}; it has {shapes}.")
     if not np.isfinite(logits).all():
         raise InputError(f"{file} has logits that are not finite.")
     if not np.isin(labels, np.arange(logits.shape[1])).all():
         raise InputError(f"{file} has labels that are not indices from 0 to {logits.shape[1] - 1}.")
-    if (logits >= 0).all() and np.allclose(logits.sum(1), 1, atol=1e-2):
-        warnings.warn(f"{file} holds probabilities; taking their logarithms.", stacklevel=1)
+    if are_probabilities(logits, rounding=1e-2):
+        zeros = " Their zeros make the NLL meaningless." if (logits == 0).any() else ""
+        warnings.warn(f"{file} holds probabilities; taking their logarithms.{zeros}", stacklevel=1)
         logits = np.log(logits.clip(min=np.finfo(np.float32).tiny))
     elif np.abs(logits).max() <= 1:
-        warnings.warn(f"{file} may hold cosines, which need the model's logit scale.", stacklevel=1)
+        message = f"{file} may hold cosines or separate probabilities, but is read as logits."
+        warnings.warn(message, stacklevel=1)
     return logits, labels.astype(int), paths
 
 
@@ -149,6 +165,10 @@ def _items_at(file: Path, dataset: Dataset, paths: list[str]) -> list[Item]:
         ]
         if len(fitting) != 1:
             raise InputError(f"{file}: {path} matches {len(fitting)} of the dataset's images.")
+        # Splits often name their files alike, and then only the folder above tells them apart.
+        above = split_name(PurePosixPath(path.removesuffix(fitting[0].path)).name)
+        if above in SPLITS and above not in (dataset.split, split_name(dataset.folder.name)):
+            raise InputError(f"{file}: {path} is of the {above} split, and these images are not.")
         items += fitting
     return items
 

@@ -1,17 +1,22 @@
 """A run's ``run.json``: reading it, and telling whether two runs' rows may be mixed."""
 
 import json
+import math
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
 from uctpt_core.data.dataset import Dataset
+from uctpt_core.data.digest import digest_of
 from uctpt_core.errors import InputError, first_line
+from uctpt_core.functions import PREFIX
+from uctpt_core.method.presets import ZERO_SHOT_READS, preset
 from uctpt_core.method.settings import Settings
 
 FORMAT = 1
 MANIFEST = "run.json"
+ROUNDING = 2e-4
 
 
 class _Dataset(BaseModel):
@@ -85,7 +90,36 @@ def split_of(manifest: dict[str, Any]) -> str:
 
 def settings_of(entry: dict[str, Any]) -> dict[str, Any]:
     """A stored method's options. One that was added since the run was made had its default."""
-    return Settings().describe() | entry["settings"]
+    settings = Settings().describe() | entry["settings"]
+    if not is_zero_shot(entry):
+        return settings
+    return preset("zero-shot").describe() | {name: settings[name] for name in ZERO_SHOT_READS}
+
+
+def is_zero_shot(entry: dict[str, Any]) -> bool:
+    """Whether a stored method is the model as it stands, whatever the row is called."""
+    untouched = {
+        "objective": "none",
+        "regularisers": [],
+        "prediction": "plain",
+        "injection": "none",
+    }
+    return all(entry["settings"].get(name) == value for name, value in untouched.items())
+
+
+def same_behaviour(first: dict[str, Any], second: dict[str, Any]) -> bool:
+    """False if two stored methods' own functions answered the same inputs differently."""
+    a, b = first.get("behaviour"), second.get("behaviour")
+    return not (a and b and a["classes"] == b["classes"]) or same_answers(
+        a["answers"], b["answers"]
+    )
+
+
+def same_answers(first: list[list[float]], second: list[list[float]]) -> bool:
+    """Whether they differ by no more than another machine's rounding would make them."""
+    return len(first) == len(second) and all(
+        math.dist(a, b) <= ROUNDING * math.hypot(*a) for a, b in zip(first, second, strict=True)
+    )
 
 
 def describe_dataset(dataset: Dataset) -> dict[str, Any]:
@@ -98,6 +132,7 @@ def describe_dataset(dataset: Dataset) -> dict[str, Any]:
         "encoding": dataset.encoding,
         "size": dataset.full_size or len(dataset.items),
         "classes": list(dataset.classes),
+        "digest": digest_of(dataset),
     }
 
 
@@ -106,7 +141,7 @@ def check_same_settings(folder: Path, stored: dict[str, Any], wanted: dict[str, 
     if found := differences(stored, wanted):
         raise InputError(
             f"{folder} holds a run with other settings: {'; '.join(found)}. "
-            "Use the same settings, or another --out."
+            "Use the same settings, another name for the method, or another --out."
         )
 
 
@@ -115,10 +150,21 @@ def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
     old, new = _identity(stored), _identity(wanted)
     if "split" not in stored["dataset"] and new["split"] == "all":
         del old["split"]  # A Dataset made by hand has no source, and was never a test split.
-    changed = [key for key in old if key in new and old[key] != new[key]]
+    changed = [key for key in old if key in new and nameless(old[key]) != nameless(new[key])]
     for facts, run in ((old, stored), (new, wanted)):
         facts["model"] = f"{run['model']['name']} (weights {facts['model'][:8]})"
-    return [f"{key} was {old[key]!r:.80}, now {new[key]!r:.80}" for key in changed[:4]]
+    found = [f"{key} was {old[key]!r:.80}, now {new[key]!r:.80}" for key in changed[:4]]
+    for method, entry in wanted["methods"].items():
+        if not same_behaviour(stored["methods"].get(method, {}), entry):
+            found.append(f"a function of {method} now computes something else")
+    return found
+
+
+def nameless(value: Any) -> Any:
+    """A function is known by its behaviour, and not by its name."""
+    if isinstance(value, list):
+        return [nameless(part) for part in value]
+    return PREFIX if str(value).startswith(PREFIX) else value
 
 
 def _identity(run: dict[str, Any]) -> dict[str, Any]:

@@ -38,10 +38,27 @@ def _slope(log_temperature: float, logits: np.ndarray, true: float) -> float:
 
 def temperature_oracle(scores: Scores) -> Scores:
     """Each fold's logits divided by the temperature fitted on the other folds."""
-    fold = stream("folds").permutation(len(scores)) % FOLDS
     temperatures = np.ones(len(scores), np.result_type(scores.logits, np.float32))
-    for held in np.unique(fold):
-        rest = fold != held
+    for rest in _other_folds(scores):
         if rest.any():
             temperatures[~rest] = fit_temperature(scores.logits[rest], scores.labels[rest])
     return Scores(scores.logits / temperatures[:, None], scores.labels, scores.bins, scores.paths)
+
+
+def why_no_oracle(scores: Scores) -> str | None:
+    """Why no temperature can be fitted, if none can: the best one would be zero or endless."""
+    if not len(scores):
+        return "there are no labels"
+    true = scores.logits[np.arange(len(scores)), scores.labels]
+    above_the_mean = true - scores.logits.mean(-1)
+    for rest in _other_folds(scores):
+        if scores.correct[rest].all():
+            return "zero-shot makes too few errors to fit a temperature"
+        if above_the_mean[rest].sum() <= 0:
+            return "zero-shot is no better than chance, so no temperature fits"
+    return None
+
+
+def _other_folds(scores: Scores) -> list[np.ndarray]:
+    fold = stream("folds").permutation(len(scores)) % FOLDS
+    return [fold != held for held in np.unique(fold)]

@@ -19,16 +19,27 @@ CHECKED_ON_RESUMING = 3  # images
 CHANGED, CHANGED_IF_ROUNDED = 1e-3, 0.2
 
 
+def name_on_resuming(stored: Run | None, dataset: Dataset) -> str:
+    """Images that have moved keep the run's name for them, whatever their folder is called."""
+    was = stored.manifest["dataset"] if stored else {}
+    has_moved = dataset.source and was.get("source") and not Path(was["source"]).exists()
+    return was["name"] if has_moved else dataset.name
+
+
 def check_resumable(
     stored: Run, wanted: dict[str, Any], panel: Panel, dataset: Dataset, items: list[Item]
 ) -> None:
     """Refuse, before anything is written, to mix new rows with rows that are unlike them."""
     check_same_settings(stored.folder, stored.manifest, wanted)
-    _check_images(stored, dataset)
+    check_images(stored, dataset)
+    was, now = stored.manifest["dataset"], wanted["dataset"]
+    differs = was.get("digest", now["digest"]) != now["digest"]
+    if differs and was["in_memory"] and was["size"] == now["size"]:  # No file has a size to tell.
+        raise InputError(f"{stored.folder} was made from other images. Use another --out.")
     _check_still_recomputes(stored, panel, dataset, items)
 
 
-def _check_images(stored: Run, dataset: Dataset) -> None:
+def check_images(stored: Run, dataset: Dataset) -> None:
     """Refuse to mix rows from two versions of a dataset."""
     before = stored.manifest["dataset"]["source"]
     if before not in (None, dataset.source) and Path(before).exists():  # If not, it has moved.

@@ -20,10 +20,11 @@ from uctpt_core.data.cache import FeatureCache
 from uctpt_core.data.dataset import Dataset, Item, balanced_order
 from uctpt_core.data.loading import PathLike, load_dataset
 from uctpt_core.errors import InputError, unknown
+from uctpt_core.evaluation.behaviour import behaviour_of
 from uctpt_core.evaluation.diagnostics import EXTRAS, record_values
 from uctpt_core.evaluation.manifest import FORMAT, MANIFEST, describe_dataset
 from uctpt_core.evaluation.records import MEMORY, Run, load_run
-from uctpt_core.evaluation.resuming import check_resumable
+from uctpt_core.evaluation.resuming import check_resumable, name_on_resuming
 from uctpt_core.evaluation.variants import Methods, settings_of_rows
 from uctpt_core.evaluation.writer import Writer
 from uctpt_core.features import saved_by_mixed
@@ -52,6 +53,7 @@ def run(
     keep: Collection[str] = (),
     cache: FeatureCache | bool = True,
     progress: bool = True,
+    name: str | None = None,
     **options: Any,
 ) -> Run:
     """Classify a dataset with each method and store the records. What is there is reused.
@@ -65,15 +67,17 @@ def run(
         methods: Names, or ``{label: {"method": name, **options}}`` for variants.
         limit: Use a seeded, class-balanced subset of this many images.
         seed: Decides the subset and, with each image's pixels, its random draws.
-        subset_seed: Decides the subset instead, to compare seeds on the same images.
+        subset_seed: Decides the subset instead, to compare seeds on the same images. A run that is
+            resumed keeps its own.
         only: Use only the images with these paths.
         sweep: ``{option: values}``. Each method gets a row for every combination.
         data_root: For :func:`load_dataset`, as are ``classes`` and ``split``.
         keep: Also store any of ``signs``, ``geometry``, ``prompt`` and ``views``.
         cache: A :class:`FeatureCache`; or whether to use the default one.
         progress: Show a bar on standard error.
-        **options: Fields of :class:`Settings`, for every method. Zero-shot, as the baseline of
-            others, takes no ``objective``, ``regularisers`` or ``prediction``.
+        name: What tables call the dataset, in place of its own name.
+        **options: Fields of :class:`Settings`, for every method. Zero-shot, as the baseline, takes
+            only those of the starting prompt.
     """
     if limit is not None and limit < 1:
         raise InputError(f"The limit must be at least 1; got {limit}.")
@@ -84,6 +88,8 @@ def run(
     elif data_root or classes or split:
         raise InputError("This dataset is loaded; data_root, classes and split go to load_dataset.")
 
+    stored = load_run(out) if Path(out, MANIFEST).exists() else None
+    dataset = replace(dataset, name=name or name_on_resuming(stored, dataset))
     settings = settings_of_rows(model, dataset, methods, sweep or {}, options)
     rank, shards = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
     if shards > 1 and any(each.depends_on_order for each in settings.values()):
@@ -91,13 +97,14 @@ def run(
     store = FeatureCache() if cache is True else cache or None
     panel = Panel(model, dataset.classes, settings, seed, store)
 
-    subset_seed = seed if subset_seed is None else subset_seed
+    if subset_seed is None:
+        subset_seed = stored.manifest["subset_seed"] if stored else seed
     wanted = set(dict(dataset.items) if only is None else only)
     ordered = [item for item in balanced_order(dataset.items, subset_seed) if item.path in wanted]
     items = ordered[:limit][rank::shards]
     manifest = _manifest(panel, dataset, keep, subset_seed)
-    if Path(out, MANIFEST).exists():
-        check_resumable(load_run(out), manifest, panel, dataset, items)
+    if stored:
+        check_resumable(stored, manifest, panel, dataset, items)
     writer = Writer(Path(out), manifest)
     writer.forget_skipped(writer.skipped - {item.path for item in dataset.items})
     try:
@@ -206,9 +213,6 @@ def _rows(
 def _manifest(
     panel: Panel, dataset: Dataset, keep: Collection[str], subset_seed: int
 ) -> dict[str, Any]:
-    def sha256(file: str | None) -> str | None:
-        return file and hashlib.sha256(Path(file).expanduser().read_bytes()).hexdigest()
-
     model = panel.model
     versions = {"uctpt": __version__, "python": sys.version.split()[0]}
     versions |= {name: version(name) for name in LIBRARIES}
@@ -229,12 +233,20 @@ def _manifest(
             }
         ],
         "skipped": {},
-        "methods": {
-            name: {
-                "settings": settings.describe(),
-                "random_mapper": panel.conditioned(name),
-                "checkpoint_sha256": sha256(settings.checkpoint),
-            }
-            for name, settings in panel.methods.items()
-        },
+        "methods": {name: _entry(panel, name) for name in panel.methods},
     }
+
+
+def _entry(panel: Panel, name: str) -> dict[str, Any]:
+    """What a run stores of one method."""
+    settings, checkpoint = panel.methods[name], None
+    if settings.checkpoint:
+        checkpoint = hashlib.sha256(Path(settings.checkpoint).expanduser().read_bytes()).hexdigest()
+    entry = {
+        "settings": settings.describe(),
+        "random_mapper": panel.conditioned(name),
+        "checkpoint_sha256": checkpoint,
+    }
+    if settings.own_functions:
+        entry["behaviour"] = behaviour_of(settings, panel.model, len(panel.classes))
+    return entry

@@ -2,21 +2,18 @@
 
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 from itertools import product
 from typing import Any
 
 from uctpt_core.classifier import settings_for
 from uctpt_core.data.dataset import SET_BY_THE_DATASET, Dataset
 from uctpt_core.errors import InputError, unknown
-from uctpt_core.functions import function_name
-from uctpt_core.identity import describe_function
-from uctpt_core.method.options import PromptOptions
-from uctpt_core.method.presets import METHODS
+from uctpt_core.functions import spelled_value
+from uctpt_core.method.presets import METHODS, ZERO_SHOT_READS
 from uctpt_core.method.settings import Settings
 from uctpt_core.models.model import Model
 
-OF_A_METHOD = ("objective", "regularisers", "prediction")
+OF_A_METHOD = {"objective", "regularisers", "prediction"}
 Methods = Sequence[str] | Mapping[str, Mapping[str, Any]]  # or {label: {"method": name, **options}}
 
 
@@ -45,15 +42,16 @@ def settings_of_rows(
         own = dict(variant)
         method = own.pop("method", label)
         shared, swept = dict(options), list(values)
-        if method == "zero-shot":  # It reads nothing but its prompt, so one row serves any sweep.
-            swept = [name for name in swept if name in PromptOptions.model_fields]
-            if len(methods) > 1:  # These would make the baseline one more tuned method.
-                shared = {name: shared[name] for name in shared if name not in OF_A_METHOD}
+        # Zero-shot with a part replaced is a method of the user's. Otherwise it is the baseline.
+        replaced = OF_A_METHOD & {*own, *(options if len(methods) == 1 else ())}
+        if method == "zero-shot" and not replaced:
+            shared = {name: shared[name] for name in shared if name in ZERO_SHOT_READS}
+            swept = [name for name in swept if name in ZERO_SHOT_READS]
         if both := set(swept) & set(own):
             raise InputError(f"{label} sets {both.pop()}, which is also swept.")
         for combination in product(*(values[name] for name in swept)):
             changes = dict(zip(swept, combination, strict=True))
-            name = " ".join([label, *(_named(option, value) for option, value in changes.items())])
+            name = " ".join([label, *(_named(o, value, values[o]) for o, value in changes.items())])
             if name in rows:
                 raise InputError(f"The sweep has the row {name!r} twice.")
             stated = protocol | METHODS.get(method, {}) | shared | own | changes
@@ -68,27 +66,13 @@ def _values(option: str, given: Any) -> list[Any]:
     return values
 
 
-def _named(option: str, value: Any) -> str:
-    """``option=value``, spelled the same whether the value came as text or as a number."""
+def _named(option: str, value: Any, among: list[Any]) -> str:
+    """``option=value``, as a row's name has it."""
     if option not in Settings.model_fields:
         raise unknown("option", option, Settings.model_fields)
-    parts = value if isinstance(value, list | tuple) else [value]
-    return f"{option}={'+'.join(map(_spelled, parts)) or 'none'}"
-
-
-def _spelled(value: Any) -> str:
-    if isinstance(value, partial):
-        arguments = [
-            *map(_spelled, value.args),
-            *(f"{k}={_spelled(v)}" for k, v in value.keywords.items()),
-        ]
-        return f"{_spelled(value.func)}({','.join(arguments)})"
-    if callable(value):  # Every lambda has the same name, so it needs its digest too.
-        is_lambda = function_name(value) == "<lambda>"
-        return describe_function(value).split(maxsplit=1)[1] if is_lambda else function_name(value)
     if isinstance(value, Mapping):
-        return f"{zlib.crc32(repr(value).encode()):08x}"
-    try:
-        return f"{float(str(value)):.12g}"
-    except ValueError:
-        return str(value)
+        return f"{option}={zlib.crc32(repr(value).encode()):08x}"
+    parts = value if isinstance(value, list | tuple) else [value]
+    text = "+".join(map(spelled_value, parts)) or "none"
+    # Every lambda has the same name, so it needs its place too.
+    return f"{option}={text} {among.index(value) + 1}" if "<lambda>" in text else f"{option}={text}"

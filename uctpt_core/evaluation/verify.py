@@ -14,7 +14,7 @@ from uctpt_core.data.loading import MissingDataset, PathLike, load_dataset
 from uctpt_core.errors import InputError
 from uctpt_core.evaluation.recomputing import USUAL, USUAL_SHARE, WORST, Gaps, recompute
 from uctpt_core.evaluation.records import Run
-from uctpt_core.identity import PREFIX
+from uctpt_core.functions import PREFIX
 from uctpt_core.method.settings import make_settings
 from uctpt_core.models.model import Model
 from uctpt_core.seeds import stream
@@ -113,7 +113,7 @@ def dataset_of(run: Run, data_root: PathLike | None, given: Any = None) -> Datas
     if isinstance(given, Dataset):
         return given
     described, split = run.manifest["dataset"], None if run.split == "all" else run.split
-    if given is None and described.get("in_memory"):
+    if given is None and described.get("in_memory") and not described["source"]:
         raise InputError(f"{run.folder} was not made from files; pass its dataset from Python.")
     if given is None and described["source"] and not Path(described["source"]).exists():
         was = Path(described["source"])

@@ -67,11 +67,17 @@ def soc_objective(state: State) -> Tensor:
 
     Unlike a regulariser's, this weight follows the loss, so the two make one objective.
     """
-    settings = state.settings
-    default = SOC_WEIGHT_UNDER_SHIFT if settings.natural_shift else SOC_WEIGHT
-    weight = settings.reg_weight[0] if settings.reg_weight else default
     loss, penalty = marginal_objective(state), huber_similarity(state.text)
-    return loss + weight * (loss / (penalty + 1e-12)).detach() * penalty
+    return loss + soc_weight(state.settings) * (loss / (penalty + 1e-12)).detach() * penalty
+
+
+def soc_weight(settings: Settings) -> float:
+    """SoC's λ."""
+    if settings.soc_weight is not None:
+        return settings.soc_weight
+    if settings.reg_weight and not settings.regularisers:
+        return settings.reg_weight[0]
+    return SOC_WEIGHT_UNDER_SHIFT if settings.natural_shift else SOC_WEIGHT
 
 
 OBJECTIVES: dict[str, Callable[[State], Tensor]] = {

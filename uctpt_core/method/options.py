@@ -131,6 +131,8 @@ class LossOptions(Options):
     """`dispersion`, `orthogonality`, `angular`, `angular-released`, `topology`, or functions."""
     reg_weight: Annotated[tuple[Number, ...], Many] = ()
     """λ: one for all, or one each. By default each regulariser's own, and 1 for a function."""
+    soc_weight: Annotated[Number | None, Maybe] = None
+    """SoC's λ. By default its own, or `reg_weight` where no regulariser takes that."""
     natural_shift: bool = False
     """Use the smaller default λ that the papers give for ImageNet's variants."""
     pairs: Literal["views", "active", "all"] = "views"

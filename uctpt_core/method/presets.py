@@ -31,6 +31,8 @@ METHODS: dict[str, dict[str, Any]] = {
 }
 # The rows of the paper's Table 1.
 PAPER_METHODS = ("zero-shot", "tpt", "r-tpt", "c-tpt", "o-tpt", "a-tpt", "uc-tpt")
+# All that zero-shot reads. It ignores any other option that a run gives to all of its methods.
+ZERO_SHOT_READS = ("template", "descriptions", "random_prompt", "checkpoint")
 
 
 def preset(method: str, /, **options: Any) -> Settings:

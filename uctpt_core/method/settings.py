@@ -5,8 +5,7 @@ from typing import Any, get_args
 from pydantic import ValidationError
 
 from uctpt_core.errors import InputError, unknown
-from uctpt_core.functions import check_arguments
-from uctpt_core.identity import describe_function
+from uctpt_core.functions import check_arguments, describe_function
 from uctpt_core.method.options import (
     ConditioningOptions,
     GateOptions,
@@ -59,7 +58,7 @@ class Settings(
         return self.steps > 0 and (self.objective != "none" or bool(self.regularisers))
 
     def describe(self) -> dict[str, Any]:
-        """As JSON values. A function appears as its name and a digest of its code."""
+        """As JSON values. A function appears by its name."""
         return {name: _describe(value) for name, value in self}
 
 

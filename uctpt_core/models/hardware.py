@@ -2,8 +2,8 @@
 
 import os
 import platform
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -41,9 +41,8 @@ class Hardware:
 
     def autocast(self) -> AbstractContextManager[Any]:
         """Matrix products in reduced precision; sums and norms stay in float32."""
-        if self.dtype == torch.float32:  # cuDNN would otherwise round convolutions to TF32.
-            on_gpu = self.device.type == "cuda"
-            return torch.backends.cudnn.flags(True, allow_tf32=False) if on_gpu else nullcontext()
+        if self.dtype == torch.float32:
+            return _exact_convolutions() if self.device.type == "cuda" else nullcontext()
         return torch.autocast(self.device.type, self.dtype)
 
     def retrying(self, work: Callable[[], T], release: Callable[[], None]) -> T:
@@ -76,6 +75,17 @@ class Hardware:
         names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
         name, threads = names[0] if names else platform.machine(), torch.get_num_threads()
         return f"{name}, {threads} threads" if threads > 1 else f"{name}, 1 thread"
+
+
+@contextmanager
+def _exact_convolutions() -> Iterator[None]:
+    """cuDNN would round them to TF32. None of the caller's other settings is touched."""
+    convolutions: Any = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        convolutions.fp32_precision = before
 
 
 def choose_hardware(device: str | torch.device | None, precision: str | None) -> Hardware:

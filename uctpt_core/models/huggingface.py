@@ -4,7 +4,6 @@ SigLIP runs its own forward pass. CLIP's weights are moved into open_clip's netw
 packed fast path reads.
 """
 
-from functools import partial
 from typing import Any
 
 import open_clip
@@ -68,6 +67,12 @@ def wrap_transformers(name: str, network: Any, processor: Any, hardware: Hardwar
     tokenizer = getattr(processor, "tokenizer", processor)
     if not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
         raise InputError(f"Expected a processor or a tokeniser; got {type(processor).__name__}.")
+    # From a folder without its files, transformers makes a tokeniser that knows no word.
+    if tokenizer.encode("cat") == tokenizer.encode("dog"):
+        raise InputError(
+            f"{name} has no tokeniser. Save it beside the weights, with save_pretrained."
+        )
+    network.set_attn_implementation("sdpa")  # Flash attention has no forward-mode derivative.
     preprocessing = _preprocessing(name, network, getattr(processor, "image_processor", None))
     if isinstance(network, transformers.SiglipModel):
         return assemble(
@@ -89,14 +94,18 @@ def _siglip_towers(network: Any, tokenizer: Any, hardware: Hardware) -> tuple[St
             layer.mlp.fc1.__class__ = LinearThenGelu
             layer.mlp.activation_fn = nn.Identity()
 
+    # Both versions were trained on lower case, but SigLIP 2's tokeniser does not lower it.
+    def tokenize(words: str) -> list[int]:
+        return tokenizer.encode(words.lower(), add_special_tokens=False, verbose=False)
+
     def padded_ids(sentence: str) -> list[int]:
-        return tokenizer(sentence, padding="max_length", max_length=length).input_ids
+        return tokenizer(sentence.lower(), padding="max_length", max_length=length).input_ids
 
     image_tower = Staged(lambda views: vision(views).pooler_output, vision.encoder.layers[:-1])
     text_tower = GeneralText(
         forward=lambda ids: text(ids).pooler_output,  # SigLIP was trained with no attention mask.
         padded_ids=padded_ids,
-        tokenize=partial(tokenizer.encode, add_special_tokens=False, verbose=False),
+        tokenize=tokenize,
         table=text.embeddings.token_embedding,
         blocks=text.encoder.layers,
         ignores_scalars=True,  # As in CLIP, every read of a token passes a LayerNorm.

@@ -3,17 +3,18 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from uctpt_core.data.dataset import SET_BY_THE_DATASET
 from uctpt_core.errors import InputError, unknown
-from uctpt_core.evaluation.manifest import settings_of
+from uctpt_core.evaluation.manifest import nameless, same_behaviour, settings_of
 from uctpt_core.evaluation.metrics import ALL_METRICS, BINS, measure
 from uctpt_core.evaluation.records import Run, runs_in
 from uctpt_core.report.lineup import Lineup
-from uctpt_core.report.tables import HEADINGS, each_scores, hardware_of, spelled
+from uctpt_core.report.tables import HEADINGS, each_scores, hardware_of, options_text, spelled
 
 AVERAGE = "Average"
 LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -116,7 +117,8 @@ def compare(
         raise InputError("These runs have no labelled image that all of their methods share.")
     frame = pd.DataFrame(rows)
     frame.insert(0, "method", _row_names(frame))
-    # What still collides, such as one run made twice, is told apart by its folder.
+    frame = frame.drop_duplicates(["method", "dataset", "seed", "images", *metrics])
+    # What still collides, such as one run made twice with other results, is named by its folder.
     twins = frame.duplicated(["method", "dataset", "seed"], keep=False)
     frame.loc[twins, "method"] += [f" in {run.folder}" for run in frame.run[twins]]
     caption = _caption(frame, runs, bins)
@@ -128,7 +130,7 @@ def _row_names(frame: pd.DataFrame) -> pd.Series:
     names = pd.Series("", frame.index, dtype=object)
     several_models = len({run.manifest["model"]["label"] for run in frame.run}) > 1
     for key, own in frame.groupby("key"):
-        facts = pd.DataFrame([_facts(run, key) for run in own.run], own.index)
+        facts = pd.DataFrame([_facts(run, key, list(own.run)) for run in own.run], own.index)
         if facts.model.nunique() == facts.weights.nunique():  # The name tells them apart.
             facts = facts.drop(columns="weights")
         differing = []
@@ -145,11 +147,23 @@ def _row_names(frame: pd.DataFrame) -> pd.Series:
     return names
 
 
-def _facts(run: Run, method: str) -> dict[str, Any]:
+def _facts(run: Run, method: str, among: list[Run]) -> dict[str, Any]:
     manifest = run.manifest
     facts = {"model": manifest["model"]["label"], "precision": manifest["precision"]}
     facts["weights"] = manifest["model"]["fingerprint"][:8]
-    return facts | settings_of(manifest["methods"][method])
+    entry, entries = manifest["methods"][method], [one.manifest["methods"][method] for one in among]
+    # Functions that compute the same are one, under the first's name; an edit is a new version.
+    firsts = [next(at for at, e in enumerate(entries) if same_behaviour(one, e)) for one in entries]
+    first, settings = firsts[entries.index(entry)], settings_of(entry)
+    facts["version"] = sorted(set(firsts)).index(first) + 1
+    if entry.get("behaviour") and entries[first].get("behaviour"):
+        names = settings_of(entries[first])
+        settings |= {k: names[k] for k in settings if nameless(names[k]) == nameless(settings[k])}
+    if entry["checkpoint_sha256"]:  # Two files may have one name.
+        settings["checkpoint"] = (
+            f"{Path(settings['checkpoint']).name} {entry['checkpoint_sha256'][:8]}"
+        )
+    return facts | settings
 
 
 def _cell(values: pd.Series, metric: str) -> str:
@@ -167,16 +181,32 @@ def _caption(frame: pd.DataFrame, runs: list[Run], bins: int) -> str:
 
     sets = []
     for name, own in frame.groupby("dataset", sort=False):
+        first = own.run.iloc[0].manifest
         kind = "test images" if own.run.iloc[0].split == "test" else "images"
-        sets.append(f"{name}, {span(own.n)} {kind}")
+        size = first["dataset"]["size"]
+        is_subset = own.n.min() + len(first["skipped"]) < size
+        sets.append(f"{name}, {span(own.n)}{f' of {size:,}' if is_subset else ''} {kind}")
     models = " and ".join(dict.fromkeys(run.manifest["model"]["label"] for run in runs))
+    precisions = " and ".join(dict.fromkeys(run.manifest["precision"] for run in runs))
     seeds = frame.groupby(["method", "dataset"]).seed.nunique()
     over = f"Mean ± sd over {span(seeds)} seeds." if seeds.max() > 1 else "One seed."
     if frame.groupby("dataset").images.nunique().max() > 1:
         over += " The runs differ in their images too, so this is more than the methods' spread."
     return (
-        f"Model {models} on {'; '.join(sets)}. {over} Percent, except Brier and NLL, with {bins} "
-        f"bins. Hardware: {'; '.join(hardware_of(runs))}."
+        f"Model {models} in {precisions} on {'; '.join(sets)}. {over} {_departures(frame)}Percent, "
+        f"except Brier and NLL, with {bins} bins. Hardware: {'; '.join(hardware_of(runs))}."
+    )
+
+
+def _departures(frame: pd.DataFrame) -> str:
+    """A sentence for each setting that is not its method's default, with where it holds."""
+    where: dict[str, set[str]] = {}
+    for _, own in frame.groupby(frame.run.map(id), sort=False):
+        for line in options_text(own.run.iloc[0], dict(zip(own.key, own.method, strict=True))):
+            where.setdefault(line, set()).update(own.dataset)
+    return "".join(
+        f"{line}. " if sets == set(frame.dataset) else f"{line} on {', '.join(sorted(sets))}. "
+        for line, sets in where.items()
     )
 
 

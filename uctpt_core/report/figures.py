@@ -19,7 +19,7 @@ from uctpt_core.evaluation.metrics import BINS, Scores, bin_index, measure, risk
 from uctpt_core.evaluation.records import Run, runs_in
 from uctpt_core.files import atomic_write, check_output
 from uctpt_core.report.colours import MARKERS, palette
-from uctpt_core.report.tables import each_scores, inputs_of, provenance
+from uctpt_core.report.tables import each_scores, inputs_of, options_text, provenance
 
 STYLE: Any = {
     "pdf.fonttype": 42,  # TrueType; many publishers refuse matplotlib's usual Type 3.
@@ -49,7 +49,7 @@ def save_plots(runs: Any, folder: str | os.PathLike[str], bins: int = BINS) -> l
             continue
         labelled = {run.label(method): own for method, own in scores.items()}
         own_colours = {run.label(method): colours[method] for method in scores}
-        source = provenance(run, max(map(len, scores.values())))
+        source = ". ".join([provenance(run, max(map(len, scores.values()))), *options_text(run)])
         with rc_context(STYLE):
             for kind, draw in FIGURES.items():
                 figure = draw(labelled, own_colours)

@@ -25,15 +25,16 @@ class Lineup:
     def columns(self) -> list[str]:
         """Each run's dataset, with its split unless that is the test, and a mark for a namesake."""
         names = []
-        namesakes: dict[str, list[Any]] = {}
+        namesakes: dict[str, list[dict[str, Any]]] = {}
         for run in self.runs:
-            name = run.manifest["dataset"]["name"]
-            name += "" if run.split in ("test", "all") else f" ({run.split})"
+            dataset = run.manifest["dataset"]
+            name = dataset["name"] + ("" if run.split in ("test", "all") else f" ({run.split})")
             known = namesakes.setdefault(name, [])
-            identity = run.classes, run.manifest["dataset"]["source"]
-            if identity not in known:
-                known.append(identity)
-            names.append(f"{name} #{known.index(identity) + 1}" if known.index(identity) else name)
+            known.append(dataset)
+            place = next(at for at, other in enumerate(known) if _same_dataset(dataset, other))
+            if place < len(known) - 1:
+                known.pop()
+            names.append(f"{name} #{place + 1}" if place else name)
         return names
 
     @cached_property
@@ -48,3 +49,9 @@ class Lineup:
                 paths = set(index.path[index.method == method])
                 shared[subset] = shared.get(subset, paths) & paths
         return [shared.get(subset, set()) for subset in subsets]
+
+
+def _same_dataset(first: dict[str, Any], second: dict[str, Any]) -> bool:
+    """A run of an earlier release has no digest, and is known by the rest."""
+    keys = {"classes", "size", "source", "digest"} & first.keys() & second.keys()
+    return all(first[key] == second[key] for key in keys)

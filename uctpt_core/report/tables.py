@@ -1,5 +1,6 @@
 """A run's metrics, as data and as text."""
 
+import warnings
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,11 +12,11 @@ from tqdm import tqdm
 
 from uctpt_core.errors import InputError, unknown
 from uctpt_core.evaluation.intervals import estimate
-from uctpt_core.evaluation.manifest import MANIFEST, settings_of
+from uctpt_core.evaluation.manifest import MANIFEST, is_zero_shot, settings_of
 from uctpt_core.evaluation.metrics import ALL_METRICS, BINS, METRICS, Scores, ece_floor
-from uctpt_core.evaluation.oracle import temperature_oracle
+from uctpt_core.evaluation.oracle import temperature_oracle, why_no_oracle
 from uctpt_core.evaluation.records import Run, part_files
-from uctpt_core.method.presets import METHODS, preset
+from uctpt_core.method.presets import METHODS, ZERO_SHOT_READS, preset
 
 ORACLE = "temperature-oracle"
 PAIRED = ("accuracy", "confidence", "ece", "nll")
@@ -63,21 +64,23 @@ def summarise(
     """One row for each method: every metric, with ``_low`` and ``_high`` of its 95% interval.
 
     An interval that we cannot stand behind is NaN. ``delta_`` columns are paired differences from
-    ``baseline`` (zero-shot, or else the first method) on the images that both have. Unlabelled
-    images count in ``n`` only. The default ``metrics`` also bring ``gap``, ``debiased``,
-    ``auroc`` and ``aurc``.
+    ``baseline``, on the images that both have. By default that is the zero-shot of the row's own
+    starting prompt, or failing that any zero-shot, or else the first method. Unlabelled images
+    count in ``n`` only. The default ``metrics`` also bring ``gap``, ``debiased``, ``auroc`` and
+    ``aurc``. An ``oracle`` that cannot be fitted is left out, with a warning.
     """
-    baseline = baseline or ("zero-shot" if "zero-shot" in run.methods else run.methods[0])
-    if baseline not in run.methods:
+    if baseline and baseline not in run.methods:
         raise unknown("baseline", baseline, run.methods)
+    baselines = {method: baseline or _own_baseline(run, method) for method in run.methods}
     if strange := [name for name in metrics if name not in ALL_METRICS]:
         raise unknown("metric", strange[0], ALL_METRICS)
     metrics = tuple(ALL_METRICS) if tuple(metrics) == tuple(METRICS) else metrics
     counts, manifest = run.records(columns=[]).method.value_counts(), run.manifest
-    order = [baseline, *(method for method in run.methods if method != baseline)]
+    order = list(dict.fromkeys([*baselines.values(), *run.methods]))
 
-    def row_of(method: str, scores: Scores, base: Scores) -> dict[str, Any]:
-        n = int(counts.get("zero-shot" if method == ORACLE else method, 0))
+    def row_of(method: str, scores: Scores) -> dict[str, Any]:
+        stored_as = "zero-shot" if method == ORACLE else method
+        n, base = int(counts.get(stored_as, 0)), bases[baselines[stored_as]]
         row = {
             "dataset": manifest["dataset"]["name"],
             "split": run.split,
@@ -85,13 +88,14 @@ def summarise(
             "method": method,
             "label": f"{method} (uses labels)" if method == ORACLE else run.label(method),
             "options": "" if method == ORACLE else spelled(departures(run, method)),
+            "precision": manifest["precision"],
             "seed": manifest["seed"],
             "n": n,
             "labelled": len(scores),
             "skipped": len(manifest["skipped"]),
             "subset": n + len(manifest["skipped"]) < manifest["dataset"]["size"],
             "bins": bins,
-            "baseline": baseline,
+            "baseline": baselines[stored_as],
         }
         if not len(scores):
             return row | dict.fromkeys(metrics, np.nan)
@@ -100,17 +104,38 @@ def summarise(
             row |= estimates(ours, (*PAIRED, "gap"), base.on(scores.paths), "delta_")
         return row
 
+    bases: dict[str, Scores] = {}
     rows, is_long = {}, counts.sum() * len(run.classes) > LOGITS_AT_ONCE / 20
     methods = each_scores(run, bins, order)
     for method, scores in tqdm(
         methods, "report", len(order), leave=False, disable=not (progress and is_long)
     ):
-        if method == baseline:
-            base = scores
-        rows[method] = row_of(method, scores, base)
+        if method in baselines.values():
+            bases[method] = scores
+        rows[method] = row_of(method, scores)
         if oracle and method == "zero-shot":
-            rows[ORACLE] = row_of(ORACLE, temperature_oracle(scores), base)
+            if reason := why_no_oracle(scores):
+                warnings.warn(f"No temperature oracle: {reason}.", NoOracle, stacklevel=2)
+            else:
+                rows[ORACLE] = row_of(ORACLE, temperature_oracle(scores))
     return pd.DataFrame([rows[method] for method in (*run.methods, ORACLE) if method in rows])
+
+
+class NoOracle(UserWarning):
+    """Says why a summary has no temperature oracle."""
+
+
+def _start_of(run: Run, method: str) -> list[Any]:
+    entry = run.manifest["methods"][method]
+    settings = settings_of(entry) | {"checkpoint": entry["checkpoint_sha256"]}
+    return [settings[name] for name in ZERO_SHOT_READS]
+
+
+def _own_baseline(run: Run, method: str) -> str:
+    untuned = [name for name, entry in run.manifest["methods"].items() if is_zero_shot(entry)]
+    untuned.sort(key=lambda name: name != "zero-shot")
+    own = [name for name in untuned if _start_of(run, name) == _start_of(run, method)]
+    return (own or untuned or (["zero-shot"] if "zero-shot" in run.methods else run.methods))[0]
 
 
 def estimates(
@@ -196,21 +221,27 @@ def provenance(run: Run, n: int) -> str:
     )
 
 
-def options_text(run: Run) -> list[str]:
-    """Lines that name every option that is not its method's default."""
-    own = {
-        m: departures(run, m)
-        for m, entry in run.manifest["methods"].items()
-        if "imported" not in entry
-    }
-    first = next(iter(own.values()), {})
+def options_text(run: Run, shown: Mapping[str, str] | None = None) -> list[str]:
+    """Lines that name every option that is not its method's default.
+
+    ``shown`` picks the methods, and says what to call each.
+    """
+    shown, entries = shown or {method: method for method in run.methods}, run.manifest["methods"]
+    own = {m: departures(run, m) for m in shown if "imported" not in entries[m]}
+    # Zero-shot reads so few options that it would leave none in common.
+    tuned = [options for method, options in own.items() if not is_zero_shot(entries[method])]
     common = {
-        k: v for k, v in first.items() if all(k in one and one[k] == v for one in own.values())
+        option: value
+        for option, value in (tuned[0] if len(tuned) > 1 else {}).items()
+        if all(
+            options.get(option) == value
+            for options in (own.values() if option in ZERO_SHOT_READS else tuned)
+        )
     }
     lines = [f"All methods: {spelled(common)}"] if common else []
     for method, options in own.items():
         if rest := {option: value for option, value in options.items() if option not in common}:
-            lines.append(f"{method}: {spelled(rest)}")
+            lines.append(f"{shown[method]}: {spelled(rest)}")
     return lines
 
 
@@ -218,10 +249,11 @@ def report_text(
     run: Run, baseline: str | None = None, bins: int = BINS, progress: bool = False
 ) -> str:
     """What ``uctpt report`` prints for one run."""
-    summary = summarise(run, baseline, oracle=True, bins=bins, progress=progress)
+    with warnings.catch_warnings(record=True, action="always", category=NoOracle) as notes:
+        summary = summarise(run, baseline, oracle=True, bins=bins, progress=progress)
     blocks = ["\n".join([provenance(run, summary.n.max()), *options_text(run)])]
     if rows := [row for _, row in summary.iterrows() if row.labelled]:
-        blocks += _metric_tables(rows)
+        blocks += _metric_tables(run, rows) + [str(note.message) for note in notes]
         blocks.append(
             f"Percent, except Brier and NLL, with {bins} bins. Brackets are conservative 95% "
             "intervals. The floor is\nthe ECE that a perfectly calibrated model would show on this "
@@ -237,9 +269,10 @@ def report_text(
     return "\n\n".join(blocks)
 
 
-def _metric_tables(rows: list[pd.Series]) -> list[str]:
+def _metric_tables(run: Run, rows: list[pd.Series]) -> list[str]:
     """The main metrics with their intervals, the others without, and the paired differences."""
-    leading, main, others, paired = ("accuracy", "ece", "gap"), {}, {}, {}
+    leading, main, others = ("accuracy", "ece", "gap"), {}, {}
+    paired: dict[str, dict[str, Any]] = {}
     for row in rows:
         main[row.label] = {"n": row.labelled} | {
             HEADINGS[m]: with_interval(row, m) for m in leading
@@ -249,12 +282,11 @@ def _metric_tables(rows: list[pd.Series]) -> list[str]:
             HEADINGS[m]: number(row[m], m) for m in ALL_METRICS if m not in leading
         }
         if row.method != row.baseline and pd.notna(row.get("delta_ece")):
-            paired[row.label] = {
-                HEADINGS[m]: with_interval(row, f"delta_{m}") for m in (*PAIRED, "gap")
-            }
+            heading = f"Paired differences from {row.baseline}"
+            is_ours = row.method != ORACLE and "imported" not in run.manifest["methods"][row.method]
+            if is_ours and _start_of(run, row.method) != _start_of(run, row.baseline):
+                heading += ", which starts from another prompt"
+            cells = {HEADINGS[m]: with_interval(row, f"delta_{m}") for m in (*PAIRED, "gap")}
+            paired.setdefault(heading, {})[row.label] = cells
     tables = [pd.DataFrame(cells).T.to_string() for cells in (main, others)]
-    if paired:
-        tables.append(
-            f"Paired differences from {rows[0].baseline}:\n{pd.DataFrame(paired).T.to_string()}"
-        )
-    return tables
+    return tables + [f"{h}:\n{pd.DataFrame(cells).T.to_string()}" for h, cells in paired.items()]
