@@ -240,6 +240,7 @@ def test_own_functions_equal_the_built_in_ones(tiny, views):
 
 def test_a_result_depends_on_the_seed_and_the_image_alone(tiny):
     settings = {name: uctpt.settings_for(tiny, name, views=20) for name in uctpt.METHODS}
+    del settings["tda"]  # It remembers.
     settings["few"] = uctpt.settings_for(tiny, "uc-tpt", views=9)
     settings["conditioned"] = uctpt.settings_for(tiny, "uc-tpt", views=9, **VECTOR)
     settings["weak"] = uctpt.settings_for(tiny, "o-tpt", views=20, reg_weight=1)

@@ -172,8 +172,8 @@ def test_datasets_seeds_and_a_sweep_to_a_table(call, tiny_name, animals, tmp_pat
         "report", tmp_path / "runs", "--markdown", "--plots", tmp_path / "plots"
     ).out.splitlines()
     assert lines[0] == "| Method | Metric | other (val) | pets (val) | Average |"
-    assert lines[3].count("± 0.00") == 3 and lines[4].startswith("| tpt lr=0.001 | Accuracy")
-    assert len(list((tmp_path / "plots").iterdir())) == 24
+    assert lines[3].count("± 0.00") == 3 and lines[4].startswith("| TPT lr=0.001 | Accuracy")
+    assert len(list((tmp_path / "plots").iterdir())) == 26
     assert call("report", tmp_path / "runs", "--latex").out.startswith("\\begin{table}")
     row = json.loads(call("report", tmp_path / "runs", "--json", "--bins", 1).out)[0]
     assert row["ece"] == pytest.approx(abs(row["gap"])) and row["mce_low"] is None

@@ -1,6 +1,7 @@
 """A user's own objective, prediction, gate and regulariser."""
 
 import json
+from functools import partial
 
 import pytest
 import torch
@@ -182,3 +183,37 @@ def test_the_command_line_runs_a_file_but_a_stored_run_never_does(
     file.write_text(json.dumps(manifest))
     assert main(["verify", str(tmp_path / "run")]) == main(["report", str(tmp_path / "run")]) == 2
     assert not (tmp_path / "ran").exists()
+
+
+ANCHORED = """
+def anchored(state, alpha=1.0):
+    distance = (state.logits - state.before.roll(1, 1)).square().mean()
+    return state.logits.var(1).mean() + alpha * distance
+"""
+
+
+def test_your_method_has_your_name_beside_its_rivals(tiny, tiny_name, animals, tmp_path, capsys):
+    (tmp_path / "my.py").write_text(ANCHORED)
+    flags = f"run {animals} --model {tiny_name} --views 4 --limit 3 --out {tmp_path}/run"
+    flags += " --methods zero-shot,tpt,our-way=tpt"
+    flags += f" --set our-way.objective={tmp_path}/my.py:anchored --sweep our-way.objective."
+    assert main(f"{flags}alpha=0.5,2".split()) == 0
+    run = uctpt.load_run(tmp_path / "run")
+    assert run.methods == ["zero-shot", "tpt", "our-way alpha=0.5", "our-way alpha=2"]
+    assert main(f"{flags}alfa=1".split()) == 2 and "alfa" in capsys.readouterr().err
+    chosen = ["--latex", "--raw-names", "--methods", r"our-way alpha=2=$\alpha$,tpt"]
+    assert main(["report", str(run.folder), *chosen]) == 0
+    assert "\\midrule\n$\\alpha$ & Accuracy" in capsys.readouterr().out
+
+    exec(ANCHORED, defined := {})
+    ours = {"method": "tpt", "objective": partial(defined["anchored"], alpha=9)}
+    options = {"views": 4, "limit": 3, "progress": False}
+    sweep = {"our-way.objective.alpha": [0.5, 2]}
+    python = uctpt.run(tiny, animals, tmp_path / "b", {"our-way": ours}, sweep=sweep, **options)
+    assert python.records().logits.map(tuple).equals(run.records().logits.map(tuple)[:6])
+    for method, alpha in zip(python.methods, (0.5, 2), strict=True):
+        row = python.records(method).iloc[0]
+        own = partial(defined["anchored"], alpha=alpha)
+        expected = uctpt.Classifier(tiny, run.classes, "tpt", views=4, objective=own)
+        assert row.gradient_norm == expected(animals / row.path).steps[0].gradient.norm()
+    assert run.manifest["methods"]["tpt"]["settings"]["objective"] == "marginal"

@@ -16,7 +16,7 @@ from tools.options import option_rows
 from uctpt_core.evaluation.records import SCHEMA
 
 ROOT = Path(__file__).parents[1]
-BASE = {"compat", "errors", "files", "seeds"}
+BASE = {"compat", "errors", "figure", "files", "seeds"}
 # A module may import its own package and those of earlier layers.
 LAYERS = [
     BASE,

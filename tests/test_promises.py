@@ -64,7 +64,11 @@ def interface():
             yield from signature_facts(name, thing)
         if dataclasses.is_dataclass(thing):
             fields = [field.name for field in dataclasses.fields(thing)]
-            yield from (f"{name}.{field}" for field in fields if field != "_in_bfloat16")
+            yield from (
+                f"{name}.{field}"
+                for field in fields
+                if field not in ("_in_bfloat16", "_names", "_titles")
+            )
         if inspect.isclass(thing) and name != "Settings":
             for member, value in vars(thing).items():
                 if member == "__call__" or not member.startswith("_"):

@@ -1,5 +1,8 @@
 """Many runs in one table, and figures."""
 
+import os
+import shutil
+import subprocess
 from dataclasses import replace
 from html import escape
 
@@ -12,7 +15,7 @@ from tiny import CLASSES, picture
 from uctpt_book.results import Results
 from uctpt_core.evaluation.metrics import Scores, measure
 from uctpt_core.report.colours import COLOURS, palette
-from uctpt_core.report.figures import reliability_figure
+from uctpt_core.report.drawing import reliability_figure
 from uctpt_core.report.tables import report_text
 
 ODD = "[50%] a_b & $c$ | <i>*\\"
@@ -134,3 +137,94 @@ def test_other_weights_under_one_name_are_not_another_seed(go, tiny, animals, tm
     other = replace(tiny, fingerprint="retrained")
     runs = [go("a"), uctpt.run(other, animals, tmp_path / "b", ["tpt"], views=4, seed=1)]
     assert uctpt.compare(runs).frame.method[1] == "tpt (weights=retraine)"
+
+
+def test_a_papers_table(go):
+    run = go("run", ["tda", "zero-shot", "tpt", "o-tpt"], lr=0.05)
+    methods = {
+        "o-tpt": None,
+        "tda": None,
+        "tpt": uctpt.Latex(r"\emph{Ours}"),
+        "zero-shot": "λ₀ & co",
+    }
+    table = uctpt.compare(run, ["nll", "confidence"], methods=methods)
+    body = table.latex("tab:mine").split("\\midrule\n")
+    rows = [line.removesuffix(r" \\").split(" & ") for line in body[1].splitlines()]
+    assert [row[0] for row in rows[::2]] == ["O-TPT", r"\emph{Ours}", r"$\lambda$$_0$ \& co"]
+    assert [row[1] for row in rows[:2]] == [r"NLL $\downarrow$", "Confidence"]
+    nll = [measure(run.scores(method), "nll") for method in ("o-tpt", "tpt", "zero-shot")]
+    marks = [r"\textbf{%.3f}", r"\underline{%.3f}", "%.3f"]
+    assert [row[2] for row in rows[::2]] == [marks[sorted(nll).index(x)] % x for x in nll]
+    assert not any("\\" in row[2] for row in rows[1::2])
+    assert body[2].startswith(r"TDA $\dagger$ & ") and r"\label{tab:mine}" in body[0]
+    assert (
+        "sees the test images before" in table.caption and f"**{min(nll):.3f}**" in table.markdown()
+    )
+    with pytest.raises(uctpt.InputError, match="Did you mean 'tpt'"):
+        uctpt.compare(run, methods=["tptt"])
+
+
+def test_the_papers_datasets_get_their_titles(go, animals):
+    theirs = replace(uctpt.load_dataset(animals), name="eurosat", source=None)
+    runs = [go("a", dataset=theirs), go("b", name="pets")]
+    assert "| EuroSAT | pets | Average |" in uctpt.compare(runs).markdown()
+
+
+def test_a_table_compiles_under_pdftex(go, tmp_path):
+    if not shutil.which("pdflatex"):
+        assert not os.environ.get("CI")
+        pytest.skip("needs pdflatex")
+    greek = "".join(
+        chr(code) for code in [*range(0x391, 0x3AA), *range(0x3B1, 0x3CA)] if code != 0x3A2
+    )
+    rows = {name: {"method": "tpt"} for name in (ODD, greek, "Rényi k₀ ≤ 5 µ")} | {"tda": {}}
+    table = uctpt.compare([go(str(seed), rows, seed=seed) for seed in (0, 1)]).latex()
+    document = r"\documentclass{article}\usepackage{booktabs}\begin{document}%s\end{document}"
+    (tmp_path / "paper.tex").write_text(document % table, encoding="utf-8")
+    command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "paper.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, stdin=subprocess.DEVNULL)
+    assert done.returncode == 0, done.stdout[-2000:]
+
+
+def test_the_figure_over_datasets_and_seeds(go, animals):
+    few = replace(uctpt.load_dataset(animals), name="few")
+    few = replace(few, items=few.items[2:9])
+    runs = [
+        [go(f"{i}{seed}", dataset=d, seed=seed, lr=0.05) for i, d in enumerate([animals, few])]
+        for seed in range(3)
+    ]
+    ece = [np.mean([measure(run.scores("tpt"), "ece") for run in own]) for own in runs]
+    table = uctpt.compare(runs, ["nll"])
+    (axis,) = table.figure().axes
+    (left, _), (right, _) = axis.collections[0].get_segments()[0]
+    assert axis.lines[-1].get_xdata() == pytest.approx([np.mean(ece)])
+    assert (right - left) / 2 == pytest.approx(np.std(ece, ddof=1)) and right > left
+    assert table.figure().get_supxlabel() and not table.figure(footer=False).get_supxlabel()
+
+
+def test_no_legend_loses_an_entry(go):
+    names = ["_first", *(f"a rather long name for method {index}" for index in range(29))]
+    run = go("many", {name: {"method": "zero-shot"} for name in names}, limit=3)
+    figures = uctpt.plot_run(run)
+    for figure in (figures["accuracy-ece"], figures["risk-coverage"], uctpt.compare(run).figure()):
+        figure.draw_without_rendering()
+        (legend,) = figure.legends
+        assert len(legend.texts) == 30
+        assert all(figure.bbox.contains(*corner) for corner in legend.get_window_extent().corners())
+    chosen = uctpt.plot_run(run, {names[3]: "Ours"}, footer=False)["accuracy-ece"]
+    assert [text.get_text() for text in chosen.legends[0].texts] == ["Ours"]
+
+
+def test_predictions_as_a_table(go, tiny, animals):
+    (animals / "loose.png").write_bytes((animals / "cat/0.png").read_bytes())
+    with pytest.warns(UserWarning, match="unlabelled"):
+        table = go("run").predictions("tpt").set_index("path")
+    expected = uctpt.Classifier(tiny, ["cat", "dog", "owl"], "tpt", views=4)(animals / "dog/1.png")
+    assert table.loc["dog/1.png"].to_dict() == {
+        "method": "tpt",
+        "label": "dog",
+        "prediction": expected.label,
+        "confidence": pytest.approx(expected.confidence),
+        "correct": expected.label == "dog",
+    }
+    assert table.loc["loose.png", ["label", "correct"]].isna().all()

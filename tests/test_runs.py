@@ -62,16 +62,6 @@ def test_more_images_or_methods_compute_only_what_is_missing(go, monkeypatch):
     assert len(computed) == 24 - 6
 
 
-def test_running_normalisation_resumes_and_is_never_sharded(go, monkeypatch):
-    go(methods=RUNNING, limit=5)
-    resumed = go(methods=RUNNING).records()
-    pd.testing.assert_frame_equal(resumed, go("whole", RUNNING).records(), check_exact=True)
-    assert resumed.mean_gate.nunique() > 2
-    monkeypatch.setenv("WORLD_SIZE", "2")
-    with pytest.raises(uctpt.InputError, match="one process"):
-        go(methods=RUNNING)
-
-
 def test_the_dataset_sets_the_protocol_and_an_option_overrides_it(go, animals):
     shifted = replace(uctpt.load_dataset(animals), augmix=False, natural_shift=True)
     for out, options, expected in [("a", {}, False), ("b", {"augmix": True}, True)]:

@@ -28,6 +28,7 @@ MUTANTS = [
     ("engine/sharing.py", 'ignored={"prediction"}', 'ignored={"prediction", "reg_weight"}', LOOP),
     ("engine/adapt.py", "or not all(p.fixed", "and not all(p.fixed", LOOP),
     ("models/model.py", "is_mixed and index > 0", "is_mixed", "mixed"),
+    ("evaluation/streams.py", 'facts["passed"]\n', "0\n", "memory"),
     ("engine/tangents.py", "dp @ v + p @ dv", "p @ dv", LOOP),
     ("uc_tpt.py", "u_align + u_variance + u_jacobian", "u_align + u_variance", "uc_tpt"),
     ("uc_tpt.py", "+ 80 * diversity_loss", "+ 8 * diversity_loss", "uc_tpt"),

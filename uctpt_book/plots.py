@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from uctpt_core.report.colours import COLOURS
-from uctpt_core.report.figures import draw_accuracy_ece, draw_reliability
+from uctpt_core.report.drawing import draw_accuracy_ece, draw_reliability
 
 # A variant keeps its parent's colour.
 PARENTS = {

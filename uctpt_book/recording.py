@@ -1,6 +1,7 @@
 """Turning the list of experiments into runs on disk."""
 
 import json
+import shutil
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -342,6 +343,8 @@ class Recorder:
         finally:
             if job.folder.parent.name in REPRODUCTION and (job.folder / MANIFEST).exists():
                 seal(job.folder)
+                if self._is_finished(job):  # Nothing is left to go on with.
+                    shutil.rmtree(job.folder / "memory", ignore_errors=True)
 
 
 def _run_name(model: str, dataset: str, seed: int, precision: str | None) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from uctpt_book.experiments import EXPERIMENTS, Variant, variant
 from uctpt_core.data.catalogue import PACS
-from uctpt_core.method.presets import PAPER_METHODS
+from uctpt_core.method.presets import PAPER_METHODS, preset
 
 FIXED_PROMPTS, PRECISION_CHECK = "fixed-prompts", "mixed-precision"
 COMPLETE_SETS = ("flowers102", "caltech101", "eurosat")
@@ -39,6 +39,11 @@ def _rows_of(experiments: Iterable[str]) -> list[Variant]:
     return [row for name in experiments for row in EXPERIMENTS[name].every_row.values()]
 
 
+def _has_memory(row: Variant) -> bool:
+    options = dict(row)
+    return preset(options.pop("method"), **options).depends_on_order
+
+
 _TABLE_1 = _named(*PAPER_METHODS)
 _ROWS = {"RN50": _TABLE_1 + _named("a-tpt-released", "regulariser-only")}
 _ROWS["ViT-B-16"] = _ROWS["RN50"] + _named("uc-tpt-literal", "cots", "tpt-sals")
@@ -50,9 +55,14 @@ _FIXED = [
     variant("regulariser-only", regularisers="angular-released"),
     variant("regulariser-only", regularisers="topology", pairs="all"),
 ]
-_ABLATIONS = _rows_of(
+_EVERY_ABLATION = _named("mta", "tps", "tda") + _rows_of(
     ["main", *(name for name, one in EXPERIMENTS.items() if one.folder == "ablations")]
 )
+# A method with memory can be neither sharded nor given more images later, so these run apart.
+_REMEMBERING = [row for row in _EVERY_ABLATION if _has_memory(row)]
+_ABLATIONS = [row for row in _EVERY_ABLATION if not _has_memory(row)]
+_WITH_TDA = _named("zero-shot", "tda")
+_COTS_TABLE = _named("tpt", "c-tpt", "o-tpt", "a-tpt", "tpt-sals", "soc", "cots")
 
 REPRODUCTION: dict[str, list[Recording]] = {
     FIXED_PROMPTS: [Recording("ViT-B-16", name, _FIXED, None, "float32") for name in COMPLETE_SETS],
@@ -70,6 +80,10 @@ REPRODUCTION: dict[str, list[Recording]] = {
         Recording("ViT-B-16", name, _ABLATIONS, images, keep=("geometry", "signs"))
         for name, images in ABLATION_IMAGES.items()
     ],
+    "ablation-streams": [
+        Recording("ViT-B-16", name, _named("zero-shot") + _REMEMBERING, images)
+        for name, images in ABLATION_IMAGES.items()
+    ],
     "table-6": [
         Recording("ViT-B-16", "eurosat", _rows_of(["confident-errors"]), confident_errors=True)
     ],
@@ -79,5 +93,25 @@ REPRODUCTION: dict[str, list[Recording]] = {
     "further-sets": [
         Recording("ViT-B-16", name, _TABLE_1, images)
         for name, images in {"imagenet": 500, **dict.fromkeys(PACS, 100)}.items()
+    ],
+    # TDA needs one view. Each seed is another order of the images.
+    "tda": [
+        Recording("ViT-B-16", name, _named("tda") if seed else _WITH_TDA, None, "float32", seed)
+        for name in COMPLETE_SETS
+        for seed in (0, 1, 2)
+    ],
+    # The mean of TDA's and zero-shot's probabilities was picked on the runs above. These test it.
+    "unseen": [
+        *(Recording("ViT-B-16", n, _WITH_TDA, None, "float32") for n in (*ONLY_IN_PART, *PACS)),
+        *(Recording("RN50", name, _WITH_TDA, None, "float32") for name in COMPLETE_SETS),
+    ],
+    # CoTS's code tunes four of SigLIP's six tokens, which may be why its table differs from ours.
+    "tuned-tokens": [
+        Recording(
+            "siglip",
+            "eurosat",
+            _named("zero-shot") + _COTS_TABLE + [row | {"tuned_tokens": 4} for row in _COTS_TABLE],
+            images=200,
+        )
     ],
 }

@@ -24,9 +24,8 @@ class Results(Lineup):
     rows: dict[str, str]
     _read: dict[tuple[Any, ...], Any] = field(default_factory=dict, repr=False)  # from the files
 
-    @property
-    def methods(self) -> set[str]:
-        """The rows' names in the records."""
+    def compared(self, stored: set[str]) -> set[str]:
+        """Every row, whether or not a run has it."""
         return set(self.rows.values()) - {ORACLE}
 
     @property

@@ -19,7 +19,9 @@ from .models.model import Model as Model
 from .prediction import Prediction as Prediction
 from .report.comparison import Comparison as Comparison
 from .report.comparison import compare as compare
+from .report.figures import plot_run as plot_run
 from .report.figures import save_plots as save_plots
 from .report.tables import summarise as summarise
+from .report.typesetting import Latex as Latex
 
 __version__: str

@@ -2,9 +2,8 @@
 
 import hashlib
 import warnings
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,13 +15,13 @@ from uctpt_core.data.cache import FeatureCache
 from uctpt_core.data.dataset import check_classes, descriptions_in, sentences_by_class
 from uctpt_core.data.images import ImageLike, image_digest, read_image
 from uctpt_core.engine.adapt import adapt, conditioning_acts, needs_crops
+from uctpt_core.engine.memory import Memory
 from uctpt_core.engine.prompted import PromptedModel
 from uctpt_core.errors import MAX_VIEWS, InputError, first_line
 from uctpt_core.features import Samples, view_settings
 from uctpt_core.functions import check_are_logits
 from uctpt_core.method.presets import METHODS, preset
 from uctpt_core.method.settings import Settings, make_settings
-from uctpt_core.method.uncertainty import RunningRange
 from uctpt_core.models.model import Model
 from uctpt_core.prediction import Prediction
 from uctpt_core.seeds import stream
@@ -76,7 +75,7 @@ class Panel:
     ) -> None:
         self.model, self.classes = model, check_classes(classes)
         self.methods, self.seed, self.cache = dict(methods), seed, cache
-        self.memory = {name: RunningRange() for name in methods}
+        self.memory: dict[str, Memory] = {}
         self.towers: dict[str, PromptedModel] = {}
         self._first_results: dict[str, list[Tensor]] = {}
         by_start: dict[Hashable, PromptedModel] = {}  # Methods with one start share its work.
@@ -89,11 +88,16 @@ class Panel:
                 settings.checkpoint,
                 settings.random_prompt,
                 settings.descriptions,
+                settings.tuned_tokens,
             )
             if start not in by_start:
                 by_start[start] = self._bind(settings)
             self.towers[name] = by_start[start]
+            self.memory[name] = Memory(settings, model.hardware.device)
             self._check(name)
+        parts = [id(part) for memory in self.memory.values() for part in memory.parts]
+        if len(set(parts)) < len(parts):
+            raise InputError("Two methods share one object with a memory. Give each its own.")
 
     def __call__(
         self, image: ImageLike, only: Collection[str] | None = None
@@ -120,14 +124,6 @@ class Panel:
         settings = self.methods[method]
         return settings.views if needs_crops(self.towers[method], settings) else 1
 
-    def save_memory(self, method: str) -> list[float] | None:
-        """What a method carries from one image to the next; None for nearly all methods."""
-        return self.memory[method].save()
-
-    def restore_memory(self, method: str, saved: Sequence[float] | None) -> None:
-        """Put a method back to where it was when :meth:`save_memory` gave ``saved``."""
-        self.memory[method].restore(saved, self.model.hardware.device)
-
     @torch.inference_mode(False)
     def _bind(self, settings: Settings) -> PromptedModel:
         return PromptedModel(
@@ -137,6 +133,7 @@ class Panel:
             settings.checkpoint,
             random_seed=self.seed if settings.random_prompt else None,
             descriptions=sentences_by_class(self.classes, settings.descriptions),
+            tuned_tokens=settings.tuned_tokens,
         )
 
     def _check(self, name: str) -> None:
@@ -181,32 +178,43 @@ class Panel:
         # Most views first, so that the others can take a prefix of them.
         names = sorted(self.methods if only is None else only, key=self.views_needed, reverse=True)
         samples = Samples(self.model, source, digest, self.cache)
-        predictions = {}
+        memories = {name: self.memory[name].snapshot() for name in names if self.memory[name].parts}
 
-        def release() -> None:
+        def release(name: str) -> None:
             samples.clear()
             for towers in self.towers.values():
                 towers.release()
+            if name in memories:  # A failed attempt must leave no trace.
+                self.memory[name].restore(memories[name])
 
-        def predict(name: str) -> Prediction:
-            memory = replace(self.memory[name])  # A failed attempt must leave no trace.
-            towers, settings = self.towers[name], self.methods[name]
-            views = view_settings(self.model, self.views_needed(name), settings.augmix, self.seed)
-            sample = samples.get(views, towers, with_stages=self.conditioned(name))
-            # A user's function may draw random numbers; they too follow the seed and the image.
-            with seeded(self.model, self.seed, digest) if settings.own_functions else nullcontext():
-                outcome = adapt(towers, sample, settings, self.seed, memory)
-            logits = outcome.logits.cpu()
-            if not logits.isfinite().all():
-                raise FloatingPointError(f"{name} gave logits that are not finite.")
-            self._check_result(name, logits, len(outcome.view_logits_before))
-            self.memory[name] = memory
-            return Prediction(self.classes, logits, outcome, source, views)
-
-        with torch.inference_mode(False), torch.enable_grad():
+        predictions = {}
+        try:
             for name in names:
-                predictions[name] = self.model.hardware.retrying(partial(predict, name), release)
+                predict = partial(self._predict_with, name, samples)
+                predictions[name] = self.model.hardware.retrying(predict, partial(release, name))
+        except BaseException:  # The image gets no result, so no method may remember it.
+            for name, snapshot in memories.items():
+                self.memory[name].restore(snapshot)
+            raise
         return {name: predictions[name] for name in self.methods if name in predictions}
+
+    @torch.inference_mode(False)
+    @torch.enable_grad()
+    def _predict_with(self, name: str, samples: Samples) -> Prediction:
+        towers, memory, count = self.towers[name], self.memory[name], self.views_needed(name)
+        # The plain view alone is the same whatever the seed, so it is encoded and cached once.
+        drawn = (memory.settings.augmix, self.seed) if count > 1 else ()
+        views = view_settings(self.model, count, *drawn)
+        sample = samples.get(views, towers, with_stages=self.conditioned(name))
+        # A user's function may draw random numbers; they too follow the seed and the image.
+        has_own = bool(self.methods[name].own_functions)
+        with seeded(self.model, self.seed, samples.digest) if has_own else nullcontext():
+            outcome = adapt(towers, sample, memory.settings, self.seed, memory.running)
+        logits = outcome.logits.cpu()
+        if not logits.isfinite().all():
+            raise FloatingPointError(f"{name} gave logits that are not finite.")
+        self._check_result(name, logits, len(outcome.view_logits_before))
+        return Prediction(self.classes, logits, outcome, samples.source, views)
 
 
 class Classifier:

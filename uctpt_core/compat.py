@@ -37,6 +37,7 @@ MOVED_NAMES = {
     "classifier": {},  # These have old members; see below.
     "engine.outcome": {},
     "functions": {},
+    "method.uncertainty": {},
     "cli.commands": _all_in("uctpt_book.commands:", "record bench"),
     "data.textfiles": _all_in(
         "uctpt_core.data.classlists:", "NAME_HEADERS ID_HEADERS read_class_list"
@@ -65,8 +66,9 @@ def _add_old_members(module: Any) -> None:
     """What classes and functions of today no longer offer by themselves."""
     match module.__name__.removeprefix("uctpt_core."):
         case "classifier":
-            module.Panel.save_state = module.Panel.save_memory
-            module.Panel.restore_state = module.Panel.restore_memory
+            module.Panel.save_state, module.Panel.restore_state = _save_state, _restore_state
+        case "method.uncertainty":
+            module.RunningRange.save, module.RunningRange.restore = _save_range, _restore_range
         case "engine.outcome":
             module.Outcome.view_logits = property(lambda outcome: outcome.view_logits_before)
         case "functions":
@@ -83,6 +85,22 @@ def _add_old_members(module: Any) -> None:
                 for table in (vars(module), module.METRICS, module.ALL_METRICS):
                     if name in table:
                         table[name] = _with_counts(metric)
+
+
+def _save_range(self: Any) -> list[float] | None:
+    return None if self.bounds is None else self.bounds.tolist()
+
+
+def _restore_range(self: Any, saved: Any, device: Any) -> None:
+    self.bounds = None if saved is None else import_module("torch").tensor(saved, device=device)
+
+
+def _save_state(self: Any, method: str) -> list[float] | None:
+    return _save_range(self.memory[method].running)
+
+
+def _restore_state(self: Any, method: str, saved: Any) -> None:
+    _restore_range(self.memory[method].running, saved, self.model.hardware.device)
 
 
 def _with_counts(metric: Callable[[Any], float]) -> Callable[..., Any]:

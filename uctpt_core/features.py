@@ -98,7 +98,8 @@ class Samples:
             return Sample(self.digest, *model.encode_views([source]))
         # Fewer views are a prefix of more, but the stage means are over all of them.
         for (made, _), sample in [] if with_stages else self.made.items():
-            fits = made and made.augmix == views.augmix and made.count >= views.count
+            is_alike = made and (made.augmix == views.augmix or views.count == 1)
+            fits = made and is_alike and made.count >= views.count
             if fits and sample.features is not None:
                 return Sample(self.digest, sample.features[: views.count], [])
         return Sample(self.digest, *encode_image(model, source, views, self.cache))

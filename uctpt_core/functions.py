@@ -47,6 +47,26 @@ def describe_function(function: Callable[..., Any]) -> str:
     return PREFIX + function_name(function)
 
 
+def with_arguments(options: dict[str, Any]) -> dict[str, Any]:
+    """``options``, with each key such as ``objective.alpha`` handed to that function or class."""
+    bound = {key: value for key, value in options.items() if "." not in key}
+    arguments: dict[str, dict[str, Any]] = {k: {} for k in bound if inspect.isclass(bound[k])}
+    for key in options.keys() - bound.keys():
+        option, _, name = key.partition(".")
+        if not callable(bound.get(option)):
+            raise InputError(f"{key}: {option!r} is neither a method here nor a function of yours.")
+        arguments.setdefault(option, {})[name] = options[key]
+    for option, own in arguments.items():
+        function, named = bound[option], dict(sorted(own.items()))
+        try:
+            inspect.signature(function).bind_partial(**named)
+            is_class = inspect.isclass(function)
+            bound[option] = function(**named) if is_class else partial(function, **named)
+        except TypeError as error:
+            raise InputError(f"The {option} {function_name(function)}: {error}.") from error
+    return bound
+
+
 def memory_of(function: Any) -> Any:
     """The object behind ``function`` that declares a memory; None if there is none."""
     while isinstance(function, partial):

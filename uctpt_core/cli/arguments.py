@@ -33,7 +33,7 @@ def parser() -> argparse.ArgumentParser:
         "dataset", help="a name from `uctpt data list`, or a folder, CSV or split file; or A,B"
     )
     sub.add_argument("--out", type=Path, required=True, metavar="DIR", help="the run's folder")
-    sub.add_argument("--methods", metavar="A,B", help="default: the seven of the paper's Table 1")
+    sub.add_argument("--methods", metavar="A,NAME=B", help="default: the paper's Table 1")
     sub.add_argument("--limit", type=_count, metavar="N", help="a seeded, class-balanced subset")
     sub.add_argument(
         "--keep", default="", metavar="A,B", help="also store signs,geometry,prompt,views"
@@ -54,6 +54,10 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("--latex", action="store_true", help="print methods by datasets as LaTeX")
     sub.add_argument("--markdown", action="store_true", help="print that table as Markdown")
     sub.add_argument("--metrics", default="accuracy,ece", help="in that table (%(default)s)")
+    sub.add_argument("--methods", metavar="A,B=NAME", help="choose, order and rename its rows")
+    sub.add_argument("--raw-names", action="store_true", help="take those new names as LaTeX")
+    sub.add_argument("--label", default="tab:results", help="the LaTeX table's (%(default)s)")
+    sub.add_argument("--no-footer", action="store_true", help="leave the figures' small print out")
     sub.add_argument("--plots", type=Path, metavar="FOLDER", help="write figures as PDF and PNG")
     _bins(sub)
 

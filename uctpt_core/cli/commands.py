@@ -17,7 +17,15 @@ import pandas as pd
 from tqdm import tqdm
 
 import uctpt_core as uctpt
-from uctpt_core.cli.flags import classes_of, comma_list, files_named, options_of, seeds_of, sweep_of
+from uctpt_core.cli.flags import (
+    classes_of,
+    comma_list,
+    files_named,
+    options_of,
+    rows_chosen,
+    seeds_of,
+    sweep_of,
+)
 from uctpt_core.data.cache import FeatureCache
 from uctpt_core.data.catalogue import DATASETS
 from uctpt_core.data.dataset import Dataset, check_classes
@@ -27,7 +35,7 @@ from uctpt_core.errors import InputError, first_line
 from uctpt_core.evaluation.manifest import MANIFEST, read_manifest, stored_precision
 from uctpt_core.evaluation.records import Run, find_runs
 from uctpt_core.files import check_folder, check_output
-from uctpt_core.method.presets import PAPER_METHODS
+from uctpt_core.method.presets import PAPER_METHODS, preset
 from uctpt_core.report.comparison import compare
 from uctpt_core.report.export import check_is_an_export, prediction_rows, write_csv
 from uctpt_core.report.tables import inputs_of, report_text, summarise
@@ -89,8 +97,12 @@ def run(given: Namespace) -> None:
     methods = PAPER_METHODS if given.methods is None else comma_list(given.methods)
     if not methods:
         raise InputError("--methods needs at least one method.")
-    options = options_of(given, methods)
-    sweep, planned = sweep_of(given, methods, options), _planned_runs(given)
+    from uctpt_core.evaluation.variants import rows_of
+
+    options, sweep = options_of(given), sweep_of(given)
+    for method, own in rows_of(methods, sweep, options).values():
+        preset(method, **own)
+    planned = _planned_runs(given)
     check_folder(given.out)
     if given.csv:
         datasets = [dataset for dataset, _ in planned.values()]
@@ -141,7 +153,10 @@ def report(given: Namespace) -> None:
     """Print every run's metrics, and one table over all of them."""
     if given.json + given.latex + given.markdown > 1:
         raise InputError("Choose one of --json, --latex and --markdown.")
+    if given.json and given.methods:
+        raise InputError("--json has every method; --methods is for the table and the figures.")
     runs, metrics = find_runs(given.folder), comma_list(given.metrics)
+    methods = rows_chosen(given, {method for stored in runs for method in stored.methods})
     if given.csv:
         check_output(given.csv, inputs_of(runs))
         check_is_an_export(given.csv)  # A run does not know all of its inputs, such as class lists.
@@ -154,14 +169,16 @@ def report(given: Namespace) -> None:
         ]
         print(pd.concat(tables).to_json(orient="records", indent=1))
     elif given.latex or given.markdown:
-        table = compare(runs, metrics, given.bins)
-        print(table.latex() if given.latex else table.markdown())
+        table = compare(runs, metrics, given.bins, methods)
+        print(table.latex(given.label) if given.latex else table.markdown())
+    elif methods:
+        print(compare(runs, metrics, given.bins, methods))
     else:
         print(_report_text(runs, given.baseline, given.bins, metrics))
     if given.csv:
         write_csv(given.csv, chain.from_iterable(map(prediction_rows, runs)))
     if given.plots:
-        written = uctpt.save_plots(runs, given.plots, given.bins)
+        written = uctpt.save_plots(runs, given.plots, given.bins, methods, not given.no_footer)
         print(f"Wrote {len(written)} figures in {given.plots}.", file=sys.stderr)
 
 

@@ -1,9 +1,10 @@
 """From the text of the command line's flags to values, checked before any model is loaded."""
 
 import csv
+import json
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -13,6 +14,7 @@ from uctpt_core.data.classlists import read_class_list
 from uctpt_core.data.textfiles import read_json
 from uctpt_core.errors import InputError, first_line, unknown
 from uctpt_core.method.presets import preset
+from uctpt_core.report.typesetting import Latex
 
 TAKE_FUNCTIONS = ("gate", "objective", "prediction", "regularisers")
 
@@ -41,8 +43,8 @@ def seeds_of(given: Namespace) -> list[int]:
     return list(dict.fromkeys(map(int, parts)))
 
 
-def options_of(given: Namespace, methods: Iterable[str]) -> dict[str, Any]:
-    """The method options among the flags."""
+def options_of(given: Namespace, methods: Iterable[str] = ()) -> dict[str, Any]:
+    """The method options among the flags, which must suit each of ``methods``."""
     flags = {name: getattr(given, name, None) for name in ("views", "template", "checkpoint")}
     options = {name: value for name, value in flags.items() if value is not None}
     if len(options.get("template", ())) == 1:
@@ -59,17 +61,26 @@ def options_of(given: Namespace, methods: Iterable[str]) -> dict[str, Any]:
     return options
 
 
-def sweep_of(
-    given: Namespace, methods: Iterable[str], options: dict[str, Any]
-) -> dict[str, list[Any]]:
+def sweep_of(given: Namespace) -> dict[str, list[Any]]:
     """Each swept option's values."""
-    sweep = {}
-    for key, text in _pairs("--sweep", given.sweep).items():
-        sweep[key] = [_value(key, part, given.encoding) for part in comma_list(text)]
-        for method in methods:
-            for value in sweep[key]:
-                preset(method, **(options | {key: value}))
-    return sweep
+    return {
+        key: [_value(key, part, given.encoding) for part in comma_list(text)]
+        for key, text in _pairs("--sweep", given.sweep).items()
+    }
+
+
+def rows_chosen(given: Namespace, known: Collection[str]) -> dict[str, str | None] | None:
+    """The rows of ``report --methods``, each with its new name if it has one."""
+    if given.methods is None:
+        return None
+    chosen: dict[str, str | None] = {}
+    for text in next(csv.reader([given.methods], skipinitialspace=True), []):
+        # A swept row's own name has a "=" too.
+        rows = [row for row in known if text == row or text.startswith(f"{row}=")]
+        row = max(rows, key=len, default=text)
+        name = text[len(row) + 1 :]
+        chosen[row] = Latex(name) if given.raw_names and name else name or None
+    return chosen
 
 
 def files_named(given: Namespace) -> Iterator[Path]:
@@ -87,7 +98,8 @@ def _pairs(flag: str, texts: list[str]) -> dict[str, str]:
     pairs = {}
     for text in texts:
         key, equals, value = text.partition("=")
-        key = key.strip().replace("-", "_")
+        label, dot, name = key.strip().rpartition(".")  # A method's name keeps its hyphens.
+        key = label + dot + name.replace("-", "_")
         if not equals:
             raise InputError(f"{flag} takes KEY=VALUE; got {text!r}.")
         if key in pairs:
@@ -98,6 +110,12 @@ def _pairs(flag: str, texts: list[str]) -> dict[str, str]:
 
 def _value(key: str, text: str, encoding: str | None) -> Any:
     """Only here, in what the user has typed, does text become code. Never in a stored run."""
+    *before, key = key.split(".")
+    if before and before[-1] in TAKE_FUNCTIONS:  # An argument of a function: 0.5, true, or text.
+        try:
+            return json.loads(text.lower() if text in ("True", "False") else text)
+        except ValueError:
+            return text
     if key == "descriptions":
         return read_json(Path(text).expanduser(), encoding)
     if key not in TAKE_FUNCTIONS or ".py" not in text:

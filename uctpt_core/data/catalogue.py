@@ -36,6 +36,7 @@ class Entry:
     natural_shift: bool = False
     swapped: tuple[int, int] | None = None  # two class names to exchange
     tried: bool = False  # whether real images have been read in this layout
+    title: str = ""  # as the papers print its name
 
 
 def _entry(family: dict[str, Any], own: dict[str, Any]) -> Entry:
@@ -56,7 +57,9 @@ DATASETS = {
     for name, own in family["sets"].items()
 }
 # TPT's list has cheesecake and cheese plate the wrong way round, and the papers inherit it.
-DATASETS["food101-published"] = replace(DATASETS["food101"], swapped=(16, 17))
+DATASETS["food101-published"] = replace(
+    DATASETS["food101"], swapped=(16, 17), title="Food101 (published names)"
+)
 ALIASES = {
     "pacs-art-painting": "pacs-art",
     "imagenetv2": "imagenet-v2",

@@ -12,6 +12,7 @@ The modules, from the loop down:
 - ``point``: both towers at one prompt.
 - ``prompted``: a model bound to a class list and a starting prompt.
 - ``sharing``: what is kept between images and between methods, and when it may be.
+- ``memory``: what a method that learns from earlier images carries on to the next.
 - ``outcome``: the plain records that the others hand on.
 - ``linearised``: a tower's derivatives, taken in chunks to bound the memory.
 - ``tangents``: cheaper forward-mode rules for a transformer's layers.

@@ -14,7 +14,7 @@ from uctpt_core.engine.weighing import weigh_views
 from uctpt_core.functions import call
 from uctpt_core.method.conditioning import inject, mapper_weights
 from uctpt_core.method.objectives import by_confidence
-from uctpt_core.method.predictions import ONE_VIEW_PREDICTIONS, prediction_of
+from uctpt_core.method.predictions import prediction_of, reads_one_view
 from uctpt_core.method.regularisers import penalties
 from uctpt_core.method.settings import Settings
 from uctpt_core.method.uncertainty import RunningRange
@@ -31,7 +31,7 @@ def needs_crops(towers: PromptedModel, settings: Settings) -> bool:
     """Whether any view but the plain one can change the result."""
     if conditioning_acts(settings, towers.ignores_scalars):
         return True
-    if prediction_of(settings) not in ONE_VIEW_PREDICTIONS:
+    if not reads_one_view(settings):
         return True
     step_reads_views = settings.objective != "none" or not all(p.fixed for p in penalties(settings))
     return settings.tunes and step_reads_views

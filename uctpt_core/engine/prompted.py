@@ -35,6 +35,7 @@ class PromptedModel:
         checkpoint: str | None = None,
         random_seed: int | None = None,
         descriptions: Sequence[Sequence[str]] = (),
+        tuned_tokens: int | None = None,
     ) -> None:
         """``descriptions`` holds each class's sentences, if it has any besides the templates."""
         self.model, self.classes = model, classes
@@ -51,7 +52,7 @@ class PromptedModel:
                 template = "X " * size + "{}."
             self.sentences = Sentences(model.text, classes, template, tuned=size)
         else:
-            self.sentences = Sentences(model.text, classes, template)
+            self.sentences = Sentences(model.text, classes, template, tuned_tokens)
             prompt = self.sentences.prompt
             if random_seed is not None:
                 normal = stream(random_seed, "prompt").standard_normal(prompt.shape, "f")

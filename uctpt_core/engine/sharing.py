@@ -70,6 +70,6 @@ def steps_key(settings: Settings, seed: int) -> Hashable | None:
 def _key(settings: Settings, seed: int, ignored: set[str]) -> Hashable | None:
     # We cannot know what a user's function reads, and a running range is each method's own.
     roles = {role for role, _ in settings.own_functions}
-    if roles - {"prediction"} or settings.depends_on_order:
+    if roles - {"prediction"} or settings.normalisation == "running":
         return None
     return seed, tuple((name, value) for name, value in settings if name not in ignored)

@@ -1,14 +1,13 @@
 """Computing stored rows again from their images, to see how far they now differ."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
 
 import numpy as np
 
 from uctpt_core.classifier import Panel
-from uctpt_core.data.dataset import Dataset, balanced_order
+from uctpt_core.data.dataset import Dataset
 from uctpt_core.evaluation.metrics import log_softmax
-from uctpt_core.evaluation.records import MEMORY, Run
+from uctpt_core.evaluation.records import Run
 
 # A sign step is discontinuous: another processor can flip a coordinate whose gradient is near 0.
 USUAL, USUAL_SHARE, WORST = 1e-4, 0.95, 2e-2
@@ -22,24 +21,10 @@ def recompute(
     stored, labels, gaps = run.records(None, ["label", "logits"], paths), dict(dataset.items), {}
     for path in paths:
         rows = stored[(stored.path == path) & stored.method.isin(names)].set_index("method")
-        for name in rows.index:
-            if panel.methods[name].depends_on_order:
-                panel.restore_memory(name, _memory_before(run, dataset, name, path))
+        if rows.empty:
+            continue
         for name, prediction in panel(dataset.image(path), list(rows.index)).items():
             gap = np.abs(np.exp(log_softmax(rows.logits[name])) - prediction.probabilities.numpy())
             agrees = rows.label[name] == labels.get(path) and np.isfinite(gap).all()
             gaps[name, path] = float(gap.max()) if agrees else 1.0
-    for name in names:
-        panel.restore_memory(name, None)
     return gaps
-
-
-def _memory_before(run: Run, dataset: Dataset, method: str, path: str) -> Any:
-    """What the method carried over from the last stored image before ``path``."""
-    rows = run.records(method, [MEMORY])
-    memories, memory = dict(zip(rows.path, rows[MEMORY], strict=True)), None
-    for item in balanced_order(dataset.items, run.manifest["subset_seed"]):
-        if item.path == path:
-            break
-        memory = memories.get(item.path, memory)
-    return memory

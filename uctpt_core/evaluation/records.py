@@ -18,7 +18,7 @@ from uctpt_core.errors import InputError, first_line, unknown
 from uctpt_core.evaluation.manifest import MANIFEST, read_manifest, split_of
 from uctpt_core.evaluation.metrics import BINS, Scores
 
-MEMORY = "running_range"  # The column that holds what a method carries on to the next image.
+RUNNING_RANGE = "running_range"  # Only earlier releases fill this column.
 STAMP = b"uctpt"  # The key, in a Parquet file's metadata, of the run that it was written for.
 BATCH_VALUES = 2_000_000  # How many logits are decoded at once.
 _NUMBER, _VECTOR = pa.float32(), pa.list_(pa.float32())
@@ -41,7 +41,7 @@ SCHEMA = pa.schema(
         "align_std": _NUMBER,
         "variance_std": _NUMBER,
         "jacobian_std": _NUMBER,
-        MEMORY: _VECTOR,
+        RUNNING_RANGE: _VECTOR,
         "signs": pa.binary(),
         "similarity_mean": _NUMBER,
         "similarity_std": _NUMBER,
@@ -141,12 +141,38 @@ class Run:
             for method, own in rows.items()
         }
 
+    def predictions(self, method: str | None = None) -> pd.DataFrame:
+        """A row for each image of one method or of all, with class names for indices.
+
+        The columns are ``method``, ``path``, the true ``label``, the ``prediction``, its
+        ``confidence``, and whether it is ``correct``. Without a label, that is missing too.
+        """
+        names, tables = np.array([*self.classes, None]), []  # The label -1 takes the last.
+        for own in [method] if method else self.methods:
+            rows = self.records(own, ["label", "logits"])
+            logits = np.array(list(rows.logits), np.float32).reshape(-1, len(self.classes))
+            scores = Scores(logits, rows.label.to_numpy())
+            table = rows[["method", "path"]].assign(
+                label=names[scores.labels],
+                prediction=names[logits.argmax(-1)],
+                confidence=scores.confidence,
+                correct=pd.Series(scores.correct, dtype="boolean").where(rows.label >= 0),
+            )
+            tables.append(table)
+        return pd.concat(tables, ignore_index=True)
+
+    def has_memory(self, method: str) -> bool:
+        """Whether a method's result on an image depends on the images before it."""
+        entry = self.manifest["methods"][method]
+        return "order" in entry or entry["settings"].get("normalisation") == "running"
+
     def label(self, method: str) -> str:
-        """How tables name a method."""
+        """How tables name a method. A dagger marks one that sees other test images."""
         entry = self.manifest["methods"][method]
         if "imported" in entry:
             return f"{method} (imported)"
-        return f"{method} (random mapper)" if entry["random_mapper"] else method
+        label = f"{method} (random mapper)" if entry["random_mapper"] else method
+        return f"{label} †" if self.has_memory(method) else label
 
     def _batches(
         self, methods: Sequence[str] | None, columns: list[str], paths: Collection[str] | None

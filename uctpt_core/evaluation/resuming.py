@@ -59,9 +59,10 @@ def check_images(stored: Run, dataset: Dataset) -> None:
 def _check_still_recomputes(run: Run, panel: Panel, dataset: Dataset, items: list[Item]) -> None:
     """Refuse to go on with a run whose rows the present code would not give.
 
-    The least confident images are tried, as a change shows most on them.
+    The least confident images are tried, as a change shows most on them. A method with memory
+    is left out, since it must see no image twice.
     """
-    names = [name for name in run.methods if name in panel.methods]
+    names = [name for name in run.methods if name in panel.methods and not run.has_memory(name)]
     index = run.records(None, ["confidence_before"], [item.path for item in items])
     by_path = (
         index[index.method.isin(names)].groupby("path").confidence_before.agg(["size", "mean"])
@@ -82,7 +83,7 @@ def _check_still_recomputes(run: Run, panel: Panel, dataset: Dataset, items: lis
             largest[name] = max(own)
     if not largest:
         return
-    # A user's function or dataset may draw random numbers, and then no two tries agree.
+    # A user's dataset may draw random numbers, and then no two tries agree.
     again = recompute(run, panel, dataset, sample, largest)
     if random := {
         name for (name, path), gap in again.items() if abs(gap - gaps[name, path]) > USUAL

@@ -20,12 +20,13 @@ from uctpt_core.data.cache import FeatureCache
 from uctpt_core.data.dataset import Dataset, Item, balanced_order
 from uctpt_core.data.loading import PathLike, load_dataset
 from uctpt_core.errors import InputError, unknown
-from uctpt_core.evaluation.behaviour import behaviour_of
+from uctpt_core.evaluation.behaviour import behaviour_of, undeclared_memory
 from uctpt_core.evaluation.diagnostics import EXTRAS, record_values
-from uctpt_core.evaluation.manifest import FORMAT, MANIFEST, describe_dataset
-from uctpt_core.evaluation.records import MEMORY, Run, load_run
+from uctpt_core.evaluation.manifest import FORMAT, MANIFEST, describe_dataset, same_behaviour
+from uctpt_core.evaluation.records import Run, load_run
 from uctpt_core.evaluation.resuming import check_resumable, name_on_resuming
-from uctpt_core.evaluation.variants import Methods, settings_of_rows
+from uctpt_core.evaluation.streams import Stream, streams_of
+from uctpt_core.evaluation.variants import Methods, rows_of, settings_of_rows
 from uctpt_core.evaluation.writer import Writer
 from uctpt_core.features import saved_by_mixed
 from uctpt_core.method.presets import PAPER_METHODS
@@ -64,13 +65,16 @@ def run(
         model: From :func:`load_model` or :func:`wrap_model`.
         dataset: From :func:`load_dataset`, or anything that it takes.
         out: The run's folder.
-        methods: Names, or ``{label: {"method": name, **options}}`` for variants.
+        methods: Names, such as ``"tpt"`` or ``"ours=tpt"``; or ``{label: {"method": name,
+            **options}}``. A function with a memory is copied, so yours stays as it is.
         limit: Use a seeded, class-balanced subset of this many images.
         seed: Decides the subset and, with each image's pixels, its random draws.
         subset_seed: Decides the subset instead, to compare seeds on the same images. A run that is
             resumed keeps its own.
         only: Use only the images with these paths.
-        sweep: ``{option: values}``. Each method gets a row for every combination.
+        sweep: ``{option: values}``. Each method gets a row for every combination. Here and in
+            ``options``, ``ours.lr`` is for one method, and ``ours.objective.alpha`` an argument of
+            its function.
         data_root: For :func:`load_dataset`, as are ``classes`` and ``split``.
         keep: Also store any of ``signs``, ``geometry``, ``prompt`` and ``views``.
         cache: A :class:`FeatureCache`; or whether to use the default one.
@@ -90,10 +94,10 @@ def run(
 
     stored = load_run(out) if Path(out, MANIFEST).exists() else None
     dataset = replace(dataset, name=name or name_on_resuming(stored, dataset))
-    settings = settings_of_rows(model, dataset, methods, sweep or {}, options)
+    settings = settings_of_rows(model, dataset, rows_of(methods, sweep or {}, options))
     rank, shards = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
-    if shards > 1 and any(each.depends_on_order for each in settings.values()):
-        raise InputError("Running normalisation depends on the order of images: use one process.")
+    if shards > 1 and (names := [name for name in settings if settings[name].depends_on_order]):
+        raise InputError(f"{names[0]} learns from the images before each: use one process.")
     store = FeatureCache() if cache is True else cache or None
     panel = Panel(model, dataset.classes, settings, seed, store)
 
@@ -105,13 +109,17 @@ def run(
     manifest = _manifest(panel, dataset, keep, subset_seed)
     if stored:
         check_resumable(stored, manifest, panel, dataset, items)
+    items, streams = streams_of(panel, Path(out), stored, items)
     writer = Writer(Path(out), manifest)
     writer.forget_skipped(writer.skipped - {item.path for item in dataset.items})
     try:
-        _classify(panel, dataset, items, writer, keep, progress and rank == 0)
+        _classify(panel, dataset, items, streams, writer, keep, progress and rank == 0)
     finally:
         writer.flush()
     writer.merge()
+    for label in settings.keys() - streams.keys():  # It may have begun to remember only later.
+        if not same_behaviour(manifest["methods"][label], _entry(panel, label)):
+            raise undeclared_memory(f"After this run, {label}")
     return load_run(out)
 
 
@@ -132,17 +140,21 @@ def _classify(
     panel: Panel,
     dataset: Dataset,
     items: list[Item],
+    streams: dict[str, Stream],
     writer: Writer,
     keep: Collection[str],
     progress: bool,
 ) -> None:
-    stored = load_run(writer.folder).records(columns=[MEMORY])
-    memory_after = {
-        (method, path): memory for method, path, memory in stored.itertuples(index=False)
-    }
+    stored = set(load_run(writer.folder).records(columns=[]).itertuples(index=False, name=None))
+
+    def lacks(name: str, place: int) -> bool:
+        if name in streams:  # It never goes back to an image that it had to skip.
+            return place >= streams[name].passed
+        return (name, items[place].path) not in stored
+
     missing = {
-        item.path: [name for name in panel.methods if (name, item.path) not in memory_after]
-        for item in items
+        item.path: [name for name in panel.methods if lacks(name, place)]
+        for place, item in enumerate(items)
     }
     paths = [path for path, names in missing.items() if names]
     images = read_ahead(paths, read=lambda path: read_source(dataset.image(path)))
@@ -157,11 +169,8 @@ def _classify(
         _suggest_mixed(panel, [names for names in missing.values() if names])
     finished = len(items) - len(paths)
     with tqdm(None, dataset.name, len(items), initial=finished, disable=not progress) as bar:
-        for item in items:
-            for name in panel.methods:  # Pick up where a stopped run was.
-                if (memory := memory_after.get((name, item.path))) is not None:
-                    panel.restore_memory(name, memory)
-            if not missing[item.path]:
+        for place, item in enumerate(items):
+            if not (names := missing[item.path]):
                 continue
             try:
                 image = next(images).result()
@@ -173,9 +182,11 @@ def _classify(
                 skip(item, error)
             else:
                 try:
-                    writer.add(_rows(panel, image, item, dataset, missing[item.path], keep))
+                    rows = _rows(panel, image, item, dataset, names, keep)
                 except FloatingPointError as error:
                     skip(item, error)
+                else:
+                    writer.add(rows, dict(streams[n].advance(place) for n in names if n in streams))
             bar.update()
 
 
@@ -205,7 +216,6 @@ def _rows(
     rows, size = [], None if dataset.fetch else (dataset.folder / item.path).stat().st_size
     for name, prediction in panel(image, names).items():
         row = {"method": name, "path": item.path, "label": item.label, "file_bytes": size}
-        row[MEMORY] = panel.save_memory(name)
         rows.append(row | record_values(prediction, keep, panel.towers[name].manual))
     return rows
 
@@ -249,4 +259,4 @@ def _entry(panel: Panel, name: str) -> dict[str, Any]:
     }
     if settings.own_functions:
         entry["behaviour"] = behaviour_of(settings, panel.model, len(panel.classes))
-    return entry
+    return entry | {"order": "shuffled"} if settings.depends_on_order else entry

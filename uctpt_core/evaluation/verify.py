@@ -3,17 +3,19 @@
 import time
 import warnings
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from uctpt_core.classifier import Panel
-from uctpt_core.data.dataset import Dataset
+from uctpt_core.data.dataset import Dataset, Item, balanced_order
 from uctpt_core.data.loading import MissingDataset, PathLike, load_dataset
 from uctpt_core.errors import InputError
 from uctpt_core.evaluation.recomputing import USUAL, USUAL_SHARE, WORST, Gaps, recompute
 from uctpt_core.evaluation.records import Run
+from uctpt_core.evaluation.streams import began_unshuffled, shuffled
 from uctpt_core.functions import PREFIX
 from uctpt_core.method.settings import make_settings
 from uctpt_core.models.model import Model
@@ -75,7 +77,7 @@ def verify(
         warnings.warn(message, stacklevel=2)
     settings = {name: make_settings(manifest["methods"][name]["settings"]) for name in names}
     panel = Panel(model, run.classes, settings, manifest["seed"])
-    index = run.records(columns=[])
+    index, remembering = run.records(columns=[]), list(filter(run.has_memory, names))
     counts = index[index.method.isin(names)].groupby("path").size()
     if counts.empty:
         raise InputError(f"{run.folder} has no records that can be verified.")
@@ -85,12 +87,33 @@ def verify(
     # Images with every method first, so that no method goes unchecked.
     sample = sorted(counts.index, key=lambda path: (-counts[path], stream(seed, path).random()))
     gaps: Gaps = {}
-    start = time.monotonic()
-    for path in sample[:images]:
-        gaps |= recompute(run, panel, dataset, [path], names)
+    here, start = dict(dataset.items), time.monotonic()
+    # A method with memory can be followed only from its first image, while the images are here.
+    queues = {tuple(name for name in names if name not in remembering): sample}
+    queues |= {
+        (n,): list(takewhile(here.__contains__, _order(run, dataset, n))) for n in remembering
+    }
+    for turn in range(images):
+        for methods, paths in queues.items():
+            gaps |= recompute(run, panel, dataset, paths[turn : turn + 1], methods)
         if seconds is not None and time.monotonic() - start >= seconds:
             break
+    if unchecked := [name for name in remembering if not queues[name,]]:
+        message = f"Not verifying {', '.join(unchecked)}: the first image that it saw is not here."
+        warnings.warn(message, stacklevel=2)
+    if not gaps:
+        raise MissingDataset(f"The first images of {run.folder} are not in {dataset.folder}.")
     return Verdict(gaps, manifest["precision"])
+
+
+def _order(run: Run, dataset: Dataset, method: str) -> list[str]:
+    """The images of a method with memory, in the order in which it saw them."""
+    rows = run.records(method, ["label"])
+    if not began_unshuffled(run, method):
+        seen = shuffled(list(map(Item, rows.path, rows.label)), run.manifest["seed"])
+        return [item.path for item in seen]
+    order, stored = balanced_order(dataset.items, run.manifest["subset_seed"]), set(rows.path)
+    return [item.path for item in order if item.path in stored]
 
 
 def repeatable_methods(run: Run) -> list[str]:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,8 @@ FLUSH_SECONDS = 3.0
 GROUP_BYTES = 32 * 2**20
 SEALED = "sealed-"  # Files so named are under version control, and are never rewritten.
 OPTIONS = {"compression": "zstd", "write_page_checksum": True}
+# For a folder: the name of the one file that it is to hold, and what makes its content.
+Companions = dict[Path, tuple[str, Callable[[], bytes]]]
 
 
 class Writer:
@@ -30,7 +32,8 @@ class Writer:
     def __init__(self, folder: Path, wanted: dict[str, Any]) -> None:
         """Start the run that ``wanted`` describes, or join it if ``folder`` agrees with it."""
         self.folder, self.flushed = folder, time.monotonic()
-        self.rows: list[dict[str, Any]] = []
+        # One pair, so that Ctrl-C cannot part rows from the files that belong with them.
+        self.pending: tuple[list[dict[str, Any]], Companions] = [], {}
         folder.mkdir(parents=True, exist_ok=True)
         self.lock = FileLock(folder / ".lock")
         with self.lock:
@@ -47,14 +50,17 @@ class Writer:
         self.skipped = set(stored["skipped"])
         self.unnamed = wanted["environments"]  # Reports name a machine only if it added rows.
 
-    def add(self, rows: list[dict[str, Any]]) -> None:
-        """Take one image's rows, and store what has gathered every few seconds."""
+    def add(self, rows: list[dict[str, Any]], companions: Companions | None = None) -> None:
+        """Take one image's rows, and store what has gathered every few seconds.
+
+        Each of the ``companions`` is stored before them, in place of its folder's other files.
+        """
         if self.unnamed:
             with self._manifest() as stored:
                 known = stored["environments"]
                 known += [one for one in self.unnamed if one not in known]
             self.unnamed = []
-        self.rows += rows
+        self.pending = self.pending[0] + rows, self.pending[1] | (companions or {})
         self.forget_skipped(self.skipped & {rows[0]["path"]})
         if time.monotonic() - self.flushed >= FLUSH_SECONDS:
             self.flush()
@@ -72,10 +78,17 @@ class Writer:
 
     def flush(self) -> None:
         """Store the rows in hand."""
-        if self.rows:
+        rows, companions = self.pending
+        for folder, (name, content) in companions.items():
+            with atomic_write(folder / name) as file:
+                file.write(content())
+        if rows:
             with atomic_write(self.folder / "records" / f"part-{uuid.uuid4().hex}.parquet") as file:
-                parquet.write_table(pa.Table.from_pylist(self.rows, self.schema), file, **OPTIONS)
-        self.rows, self.flushed = [], time.monotonic()
+                parquet.write_table(pa.Table.from_pylist(rows, self.schema), file, **OPTIONS)
+        self.pending, self.flushed = ([], {}), time.monotonic()
+        for folder, (name, _) in companions.items():
+            for earlier in set(folder.iterdir()) - {folder / name}:
+                earlier.unlink()
 
     def merge(self) -> None:
         """Join the files into one, in bounded memory, and only then delete them."""

@@ -18,7 +18,9 @@ Uncertainty = Literal["align", "variance", "jacobian"]
 GateName = Literal["sigmoid", "tanh", "inverse-square", "exponential", "none"]
 ObjectiveName = Literal["target", "entropy", "marginal", "soc", "none"]
 RegulariserName = Literal["dispersion", "orthogonality", "angular", "angular-released", "topology"]
-PredictionName = Literal["plain", "ensemble", "vote", "rescaled", "cots", "e-cots"]
+PredictionName = Literal[
+    "plain", "ensemble", "vote", "rescaled", "cots", "e-cots", "mta", "tps", "tda"
+]
 Descriptions = tuple[tuple[str, tuple[str, ...]], ...]  # each class's name and its sentences
 
 
@@ -146,9 +148,11 @@ class StepOptions(Options):
 
     steps: Annotated[int, Field(ge=0)] = 1
     """How many AdamW steps to take for each image."""
+    tuned_tokens: Annotated[Count | None, Maybe] = None
+    """How many tokens of each template the step may move, from the first. By default all."""
     lr: Size = 5e-3
     """AdamW's learning rate."""
     weight_decay: Size = 0.01
     """AdamW's weight decay."""
     prediction: PredictionName | Function = "plain"
-    """The `plain` view, `ensemble`, `vote`, `rescaled`, `cots`, `e-cots`, or a function."""
+    """`plain`, `ensemble`, `vote`, `rescaled`, `cots`, `e-cots`, `mta`, `tps`, `tda`, or yours."""

@@ -8,6 +8,7 @@ from torch import Tensor
 from uctpt_core.method.objectives import by_confidence
 from uctpt_core.method.settings import Settings
 from uctpt_core.method.state import State, partial_state
+from uctpt_core.method.untuned import Tda, mta_prediction, tps_prediction
 
 NEIGHBOURS = 20
 ENSEMBLE_TEMPERATURE = 0.01
@@ -127,15 +128,22 @@ PREDICTIONS: dict[str, Callable[[State], Tensor]] = {
     "rescaled": rescaled_prediction,
     "cots": cots_prediction,
     "e-cots": e_cots_prediction,
+    "mta": mta_prediction,
+    "tps": tps_prediction,
 }
-# These read view 0 alone, so with no step to take, no other view need be encoded.
-ONE_VIEW_PREDICTIONS = [plain_prediction, rescaled_prediction]
 
 
 def prediction_of(settings: Settings) -> Callable[[State], Tensor]:
-    """The prediction that ``settings`` names, or the user's own."""
+    """The prediction that ``settings`` names, or the user's own. TDA starts with empty caches."""
     choice = settings.prediction
+    if choice == "tda":
+        return Tda()
     return PREDICTIONS[choice] if isinstance(choice, str) else choice
+
+
+def reads_one_view(settings: Settings) -> bool:
+    """Whether the prediction is known to read view 0 alone."""
+    return settings.prediction in ("plain", "rescaled", "tda") or type(settings.prediction) is Tda
 
 
 def predict(

@@ -28,6 +28,9 @@ METHODS: dict[str, dict[str, Any]] = {
     "cots": {**_TPT, "prediction": "cots"},
     "e-cots": {**_TPT, "prediction": "e-cots"},
     "uc-tpt-cots": {"prediction": "cots"},
+    "mta": {**_NO_OBJECTIVE, "prediction": "mta", "augmix": False},
+    "tps": {**_NO_OBJECTIVE, "prediction": "tps", "select": 0.1},
+    "tda": {**_NO_OBJECTIVE, "prediction": "tda"},
 }
 # The rows of the paper's Table 1.
 PAPER_METHODS = ("zero-shot", "tpt", "r-tpt", "c-tpt", "o-tpt", "a-tpt", "uc-tpt")

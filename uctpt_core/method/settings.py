@@ -5,7 +5,7 @@ from typing import Any, get_args
 from pydantic import ValidationError
 
 from uctpt_core.errors import InputError, unknown
-from uctpt_core.functions import check_arguments, describe_function
+from uctpt_core.functions import check_arguments, describe_function, memory_of, with_arguments
 from uctpt_core.method.options import (
     ConditioningOptions,
     GateOptions,
@@ -33,6 +33,8 @@ class Settings(
         super().__init__(**options)
         if len(self.reg_weight) not in (0, 1, len(self.regularisers)):
             raise InputError("reg_weight takes one number, or one for each regulariser.")
+        if self.tuned_tokens and (self.checkpoint or self.random_prompt):
+            raise InputError("tuned_tokens is for a template: drop checkpoint and random_prompt.")
         for role, function in self.own_functions:
             check_arguments(role, function)
 
@@ -50,7 +52,8 @@ class Settings(
     @property
     def depends_on_order(self) -> bool:
         """Whether an image's result depends on the images before it."""
-        return self.normalisation == "running"
+        has_memory = any(memory_of(function) is not None for _, function in self.own_functions)
+        return has_memory or self.normalisation == "running" or self.prediction == "tda"
 
     @property
     def tunes(self) -> bool:
@@ -63,7 +66,11 @@ class Settings(
 
 
 def make_settings(options: dict[str, Any]) -> Settings:
-    """Checked settings from Python values or the command line's strings."""
+    """Checked settings from Python values or the command line's strings.
+
+    A key such as ``objective.alpha`` gives an argument to the user's function in that place.
+    """
+    options = with_arguments(options)
     for name in options:
         if name not in Settings.model_fields:
             raise unknown("option", name, Settings.model_fields)

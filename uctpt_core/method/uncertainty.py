@@ -3,7 +3,7 @@
 Shapes: N views, C classes, d feature channels, K noise samples.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import get_args
 
@@ -83,20 +83,17 @@ def fuse(terms: Mapping[str, Tensor], settings: Settings) -> Tensor:
 
 @dataclass
 class RunningRange:
-    """Min-max against moving averages over the images so far (Appendix S).
-
-    It is the only thing that a method carries from one image to the next.
-    """
+    """Min-max against moving averages over the images so far (Appendix S)."""
 
     bounds: Tensor | None = None  # [2]: the minimum and the maximum
 
-    def save(self) -> list[float] | None:
-        """What is carried, as plain numbers; None if nothing is."""
-        return None if self.bounds is None else self.bounds.tolist()
+    def state_dict(self) -> dict[str, Tensor | None]:
+        """Its memory."""
+        return {"bounds": self.bounds}
 
-    def restore(self, saved: Sequence[float] | None, device: torch.device) -> None:
-        """Go back to the moment at which :meth:`save` gave ``saved``."""
-        self.bounds = None if saved is None else torch.tensor(saved, device=device)
+    def load_state_dict(self, saved: dict[str, Tensor | None]) -> None:
+        """Go back to what :meth:`state_dict` gave."""
+        self.bounds = saved["bounds"]
 
     def __call__(self, u: Tensor, momentum: float) -> Tensor:
         """Take in one image's uncertainties [N], and return them normalised."""

@@ -1,27 +1,19 @@
 """The figure behind ``Prediction.plot``: which views a step trusted, and what it changed."""
 
-import io
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from uctpt_core.figure import PaperFigure
 from uctpt_core.method.objectives import entropy
 
 VIEWS_IN_A_ROW, CLASSES_SHOWN = 4, 5
 
 
-class NotebookFigure(Figure):
-    """A figure that a notebook shows as a cell's result, though pyplot does not know it."""
-
-    def _repr_png_(self) -> bytes:
-        self.savefig(png := io.BytesIO(), format="png")
-        return png.getvalue()
-
-
 def step_figure(prediction: Any) -> Figure:
     """Two rows of views with their gates, over the probabilities before and after the step."""
-    figure = NotebookFigure(figsize=(6.6, 6.2), layout="constrained")
+    figure = PaperFigure(figsize=(6.6, 6.2), layout="constrained")
     trusted, distrusted, bars = figure.subfigures(3, 1, squeeze=False)[:, 0]
     before = prediction.view_logits_before
     weights = np.ones(len(before))

@@ -1,35 +1,29 @@
-"""Many runs as one table of methods by datasets, for a terminal, Markdown or LaTeX."""
+"""Many runs as one table of methods by datasets, and as one figure."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
-from uctpt_core.data.dataset import SET_BY_THE_DATASET
 from uctpt_core.errors import InputError, unknown
-from uctpt_core.evaluation.manifest import nameless, same_behaviour, settings_of
 from uctpt_core.evaluation.metrics import ALL_METRICS, BINS, measure
-from uctpt_core.evaluation.records import Run, runs_in
+from uctpt_core.evaluation.records import runs_in
 from uctpt_core.report.lineup import Lineup
-from uctpt_core.report.tables import HEADINGS, each_scores, hardware_of, options_text, spelled
+from uctpt_core.report.naming import Choice, caption_of, chosen_names, row_names
+from uctpt_core.report.tables import HEADINGS, each_scores
+from uctpt_core.report.typesetting import Cell, Rows, as_text, latex_table, markdown_table, renamed
 
 AVERAGE = "Average"
-LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # At the start of a row, these two would belong to the line break before it.
-    "*": "{*}",
-    "]": "{]}",
-    "±": r"$\pm$",
-    "–": "--",
+# Which way is better. Neither is, for the confidence and the gap.
+ARROWS = dict.fromkeys(ALL_METRICS, "↓") | {
+    "accuracy": "↑",
+    "auroc": "↑",
+    "confidence": "",
+    "gap": "",
 }
+MARKS = "The best is in bold, and the second best underlined."
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,11 +31,13 @@ class Comparison:
     """What :func:`~uctpt_core.compare` returns. Printing it shows the table."""
 
     frame: pd.DataFrame
-    """A row for each method, dataset and seed: ``n``, and a column for each metric."""
+    """A row for each method, dataset and seed: ``n``, a column for each metric, and ``memory``."""
     metrics: tuple[str, ...]
     """The metrics in the table."""
     caption: str
-    """The models, data, seeds and hardware behind it."""
+    """The models, data, seeds, settings and hardware behind it."""
+    _names: Mapping[str, str] = field(default_factory=dict)  # of the rows, for a paper
+    _titles: Mapping[str, str] = field(default_factory=dict)  # of the columns
 
     def table(self) -> pd.DataFrame:
         """Cells of ``mean ± sd`` over the seeds, with a row for each method and metric.
@@ -49,121 +45,129 @@ class Comparison:
         The average weighs datasets alike. A seed enters it only if it has every dataset.
         Validation and training columns stay out of it when there are test columns.
         """
-        datasets, rows = list(self.frame.dataset.unique()), {}
-        tested = self.frame.dataset[self.frame.split.isin(("test", "all"))].unique()
-        averaged = list(tested) or datasets
-        for method, own in self.frame.groupby("method", sort=False):
-            for metric in self.metrics:
-                by_seed = own.pivot(index="seed", columns="dataset", values=metric)
-                by_seed = by_seed.reindex(columns=datasets)
-                cells = [_cell(by_seed[dataset], metric) for dataset in datasets]
-                average = _cell(by_seed[averaged].mean(axis=1, skipna=False), metric)
-                rows[method, HEADINGS[metric]] = [*cells, average] if len(averaged) > 1 else cells
-        columns = [*datasets, AVERAGE] if len(averaged) > 1 else datasets
-        table = pd.DataFrame(rows.values(), pd.MultiIndex.from_tuples(rows), columns)
-        return table.rename_axis(["Method", "Metric"])
+        rows = {
+            (method, HEADINGS[metric]): self._by_seed(method, metric).apply(_cell, args=(metric,))
+            for method in self.frame.method.unique()
+            for metric in self.metrics
+        }
+        return pd.DataFrame(rows).T.rename_axis(index=["Method", "Metric"], columns=None)
 
     def markdown(self) -> str:
         """The table and its caption. A name that looks like Markdown stays a name."""
-        table = self._flat(_markdown_text)
-        rule = ["---", "---", *["---:"] * (table.shape[1] - 2)]
-        lines = [f"| {' | '.join(cells)} |" for cells in (table.columns, rule, *table.to_numpy())]
-        return "\n".join([*lines, "", _markdown_text(self.caption)])
+        return markdown_table(*self._typeset())
 
-    def latex(self) -> str:
+    def latex(self, label: str = "tab:results") -> str:
         """A ``table`` environment, which needs the booktabs package. Names are escaped."""
-        table = self._flat(_latex_text)
-        columns = "ll" + "r" * (table.shape[1] - 2)
-        body = table.style.hide(axis="index").to_latex(column_format=columns, hrules=True)
-        caption = _latex_text(self.caption)
-        return f"\\begin{{table}}\n\\centering\n\\caption{{{caption}}}\n{body}\\end{{table}}"
+        if not re.fullmatch(r"[\w:.-]+", label, re.ASCII):
+            raise InputError(f"A label is made of letters, digits and : . - _; got {label!r}.")
+        return latex_table(*self._typeset(), label)
+
+    def figure(self, footer: bool = True) -> Any:
+        """A matplotlib figure of accuracy against ECE, averaged, with the spread over the seeds."""
+        from uctpt_core.report.drawing import average_figure  # matplotlib is slow to import.
+
+        points = {}
+        for method in self.frame.method.unique():
+            accuracy, ece = (self._averaged(method, metric) for metric in ("accuracy", "ece"))
+            points[method] = [accuracy.mean(), ece.mean(), accuracy.std(), ece.std()]
+        table = pd.DataFrame(points, ["accuracy", "ece", "accuracy_sd", "ece_sd"]).T
+        return average_figure(table, self._names, self.caption if footer else "")
 
     def __repr__(self) -> str:
         return f"{self.table().to_string()}\n\n{self.caption}"
 
-    def _flat(self, escape: Callable[[str], str]) -> pd.DataFrame:
-        """The table with its row names as columns, and each method named once."""
-        table = self.table().reset_index(allow_duplicates=True)
-        table.iloc[table.index % len(self.metrics) > 0, 0] = ""
-        return table.map(escape).rename(columns=escape)
+    def _by_seed(self, method: str, metric: str) -> pd.DataFrame:
+        """A row for each seed, and a column for each dataset and for any average."""
+        own = self.frame[self.frame.method == method]
+        by_seed = own.pivot(index="seed", columns="dataset", values=metric)
+        by_seed = by_seed.reindex(columns=self.frame.dataset.unique())
+        if len(datasets := self._in_the_average()) > 1:
+            average = by_seed[datasets].mean(axis=1, skipna=False)
+            by_seed.insert(by_seed.shape[1], AVERAGE, average, allow_duplicates=True)
+        return by_seed
+
+    def _in_the_average(self) -> list[str]:
+        tested = self.frame[self.frame.split.isin(("test", "all"))]
+        return list((tested if len(tested) else self.frame).dataset.unique())
+
+    def _averaged(self, method: str, metric: str) -> pd.Series:
+        return self._by_seed(method, metric)[self._in_the_average()].mean(axis=1, skipna=False)
+
+    def _typeset(self) -> tuple[list[str], list[Rows], str]:
+        """The header, the rows and the caption. Methods with memory rank among themselves."""
+        table, groups = self.table(), []
+        means = table.map(lambda cell: float(cell.split()[0].replace("–", "nan")))
+        for _, group in self.frame.groupby("memory"):
+            methods, rows = list(group.method.unique()), []
+            for method, metric in ((m, metric) for m in methods for metric in self.metrics):
+                heading, arrow = HEADINGS[metric], ARROWS[metric]
+                rivals = means.xs(heading, level="Metric").loc[methods]
+                ranks = rivals.rank(method="dense", ascending=arrow == "↓").loc[method]
+                # Of two methods, the second best is merely the worse.
+                ranks = ranks.where((ranks <= 2) & (ranks < rivals.count()) & bool(arrow), 0)
+                name = self._names.get(method, method) if metric == self.metrics[0] else ""
+                cells = map(Cell, table.loc[method, heading], map(int, ranks))
+                rows.append([Cell(name), Cell(f"{heading} {arrow}"), *cells])
+            groups.append(rows)
+        header = ["Method", "Metric", *(self._titles.get(name, name) for name in table.columns)]
+        return header, groups, f"{self.caption} {MARKS}"
 
 
 def compare(
-    runs: Any, metrics: Sequence[str] = ("accuracy", "ece"), bins: int = BINS
+    runs: Any,
+    metrics: Sequence[str] = ("accuracy", "ece"),
+    bins: int = BINS,
+    methods: Choice = None,
 ) -> Comparison:
     """One table of methods by datasets, with an average, and mean ± sd over the seeds.
 
     A column's methods are compared on the images that all of them have.
     Runs that differ in anything but the seed get rows or columns of their own, named by what
-    differs.
+    differs. Methods that see other test images stand apart, at the end.
 
     Args:
         runs: A run, a list of them, or a folder that holds them.
         metrics: Any of those of :func:`summarise`.
         bins: How many bins the calibration errors use.
+        methods: The rows to show, in order; or a dictionary of them and the names to print.
+            A name is text, unless it is a :class:`Latex`.
     """
     runs, metrics = runs_in(runs), (metrics,) if isinstance(metrics, str) else tuple(metrics)
     for metric in metrics or [""]:
         if metric not in ALL_METRICS:
             raise unknown("metric", metric, ALL_METRICS)
-    rows, lined_up = [], Lineup(runs)
+    chosen, measured = (
+        chosen_names(runs, methods),
+        list(dict.fromkeys([*metrics, "accuracy", "ece"])),
+    )
+    rows, lined_up = [], Lineup(runs, chosen=chosen)
     for run, column, paths in zip(runs, lined_up.columns, lined_up.paths, strict=True):
-        for method, scores in each_scores(run, bins):
+        for key, scores in each_scores(run, bins, [m for m in run.methods if m in chosen]):
             if len(scores := scores.on(paths)):
-                row = {"dataset": column, "run": run, "key": method, "seed": run.manifest["seed"]}
+                row = {"dataset": column, "run": run, "key": key, "seed": run.manifest["seed"]}
                 row |= {"split": run.split, "n": len(scores), "images": hash(frozenset(paths))}
-                rows.append(row | {metric: measure(scores, metric) for metric in metrics})
+                row |= {metric: measure(scores, metric) for metric in measured}
+                rows.append(row | {"memory": run.has_memory(key)})
     if not rows:
         raise InputError("These runs have no labelled image that all of their methods share.")
     frame = pd.DataFrame(rows)
-    frame.insert(0, "method", _row_names(frame))
-    frame = frame.drop_duplicates(["method", "dataset", "seed", "images", *metrics])
+    frame.insert(0, "method", row_names(frame))
+    frame = frame.drop_duplicates(["method", "dataset", "seed", "images", *measured])
     # What still collides, such as one run made twice with other results, is named by its folder.
     twins = frame.duplicated(["method", "dataset", "seed"], keep=False)
     frame.loc[twins, "method"] += [f" in {run.folder}" for run in frame.run[twins]]
-    caption = _caption(frame, runs, bins)
-    return Comparison(frame.drop(columns=["run", "key", "images"]), metrics, caption)
-
-
-def _row_names(frame: pd.DataFrame) -> pd.Series:
-    """Each method's name, with whatever differs between the runs that have it."""
-    names = pd.Series("", frame.index, dtype=object)
-    several_models = len({run.manifest["model"]["label"] for run in frame.run}) > 1
-    for key, own in frame.groupby("key"):
-        facts = pd.DataFrame([_facts(run, key, list(own.run)) for run in own.run], own.index)
-        if facts.model.nunique() == facts.weights.nunique():  # The name tells them apart.
-            facts = facts.drop(columns="weights")
-        differing = []
-        for name, values in facts.items():
-            # One λ for ImageNet-A and another for Pets is one method under the papers' protocol.
-            groups = own.dataset if name in SET_BY_THE_DATASET else own.key
-            if values.map(repr).groupby(groups).nunique().max() > 1 or (
-                name == "model" and several_models
-            ):
-                differing.append(name)
-        for index, run in own.run.items():
-            options = spelled(facts.loc[index, differing].to_dict())
-            names[index] = f"{run.label(key)} ({options})" if options else run.label(key)
-    return names
-
-
-def _facts(run: Run, method: str, among: list[Run]) -> dict[str, Any]:
-    manifest = run.manifest
-    facts = {"model": manifest["model"]["label"], "precision": manifest["precision"]}
-    facts["weights"] = manifest["model"]["fingerprint"][:8]
-    entry, entries = manifest["methods"][method], [one.manifest["methods"][method] for one in among]
-    # Functions that compute the same are one, under the first's name; an edit is a new version.
-    firsts = [next(at for at, e in enumerate(entries) if same_behaviour(one, e)) for one in entries]
-    first, settings = firsts[entries.index(entry)], settings_of(entry)
-    facts["version"] = sorted(set(firsts)).index(first) + 1
-    if entry.get("behaviour") and entries[first].get("behaviour"):
-        names = settings_of(entries[first])
-        settings |= {k: names[k] for k in settings if nameless(names[k]) == nameless(settings[k])}
-    if entry["checkpoint_sha256"]:  # Two files may have one name.
-        settings["checkpoint"] = (
-            f"{Path(settings['checkpoint']).name} {entry['checkpoint_sha256'][:8]}"
-        )
-    return facts | settings
+    frame["place"] = frame.key.map(list(chosen).index) if methods else 0
+    frame = frame.sort_values(["memory", "place"], kind="stable", ignore_index=True)
+    names = {
+        row: renamed(row, key, chosen[key])
+        for row, key in zip(frame.method, frame.key, strict=True)
+    }
+    in_words = frame.assign(
+        method=[as_text(row, names[row]) for row in frame.method],
+        dataset=frame.dataset.map(lined_up.titles),
+    )
+    frame = frame.drop(columns=["run", "key", "images", "place"])
+    return Comparison(frame, metrics, caption_of(in_words, bins), names, lined_up.titles)
 
 
 def _cell(values: pd.Series, metric: str) -> str:
@@ -172,47 +176,3 @@ def _cell(values: pd.Series, metric: str) -> str:
         return "–"
     mean = f"{values.mean():z.{digits}f}"
     return f"{mean} ± {values.std():.{digits}f}" if len(values) > 1 else mean
-
-
-def _caption(frame: pd.DataFrame, runs: list[Run], bins: int) -> str:
-    def span(numbers: pd.Series) -> str:
-        low, high = numbers.min(), numbers.max()
-        return f"{low:,}" if low == high else f"{low:,} to {high:,}"
-
-    sets = []
-    for name, own in frame.groupby("dataset", sort=False):
-        first = own.run.iloc[0].manifest
-        kind = "test images" if own.run.iloc[0].split == "test" else "images"
-        size = first["dataset"]["size"]
-        is_subset = own.n.min() + len(first["skipped"]) < size
-        sets.append(f"{name}, {span(own.n)}{f' of {size:,}' if is_subset else ''} {kind}")
-    models = " and ".join(dict.fromkeys(run.manifest["model"]["label"] for run in runs))
-    precisions = " and ".join(dict.fromkeys(run.manifest["precision"] for run in runs))
-    seeds = frame.groupby(["method", "dataset"]).seed.nunique()
-    over = f"Mean ± sd over {span(seeds)} seeds." if seeds.max() > 1 else "One seed."
-    if frame.groupby("dataset").images.nunique().max() > 1:
-        over += " The runs differ in their images too, so this is more than the methods' spread."
-    return (
-        f"Model {models} in {precisions} on {'; '.join(sets)}. {over} {_departures(frame)}Percent, "
-        f"except Brier and NLL, with {bins} bins. Hardware: {'; '.join(hardware_of(runs))}."
-    )
-
-
-def _departures(frame: pd.DataFrame) -> str:
-    """A sentence for each setting that is not its method's default, with where it holds."""
-    where: dict[str, set[str]] = {}
-    for _, own in frame.groupby(frame.run.map(id), sort=False):
-        for line in options_text(own.run.iloc[0], dict(zip(own.key, own.method, strict=True))):
-            where.setdefault(line, set()).update(own.dataset)
-    return "".join(
-        f"{line}. " if sets == set(frame.dataset) else f"{line} on {', '.join(sorted(sets))}. "
-        for line, sets in where.items()
-    )
-
-
-def _latex_text(text: str) -> str:
-    return " ".join(text.split()).translate(str.maketrans(LATEX))
-
-
-def _markdown_text(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|~&$#!])", r"\\\1", " ".join(text.split()))

@@ -7,10 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from uctpt_core.errors import InputError
-from uctpt_core.evaluation.metrics import log_softmax
 from uctpt_core.evaluation.records import Run
 from uctpt_core.files import atomic_write
 
@@ -47,12 +44,12 @@ def check_is_an_export(path: Path) -> None:
 def prediction_rows(run: Run) -> Iterator[dict[str, Any]]:
     """Each record's path, predicted ``label``, confidence and, if known, true label."""
     for method in run.methods:
-        for row in run.records(method, ["label", "logits"]).itertuples():
+        for row in run.predictions(method).fillna({"label": ""}).itertuples():
             yield {
                 "path": row.path,
-                "label": run.classes[row.logits.argmax()],
-                "confidence": round(float(np.exp(log_softmax(row.logits).max())), 6),
-                "true_label": run.classes[row.label] if row.label >= 0 else "",
+                "label": row.prediction,
+                "confidence": round(row.confidence, 6),
+                "true_label": row.label,
                 "method": method,
                 "dataset": run.manifest["dataset"]["name"],
                 "model": run.manifest["model"]["label"],

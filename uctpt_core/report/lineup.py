@@ -3,10 +3,12 @@
 Every table over several runs, the book's too, starts from this.
 """
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from uctpt_core.data.catalogue import DATASETS
 from uctpt_core.evaluation.records import Run
 
 
@@ -15,11 +17,11 @@ class Lineup:
     """Runs with one column name are seeds of one dataset; columns count alike in an average."""
 
     runs: list[Run]
+    chosen: Collection[str] | None = field(default=None, kw_only=True)  # methods; by default all
 
-    @property
-    def methods(self) -> set[str] | None:
-        """The methods that are compared. None stands for all that each run has rows of."""
-        return None
+    def compared(self, stored: set[str]) -> set[str]:
+        """Which methods are compared, in a run that has rows of the ``stored`` ones."""
+        return stored if self.chosen is None else stored & set(self.chosen)
 
     @cached_property
     def columns(self) -> list[str]:
@@ -38,6 +40,16 @@ class Lineup:
         return names
 
     @cached_property
+    def titles(self) -> dict[str, str]:
+        """Each column's name as the papers print it, if it is one of their datasets."""
+        titles = {}
+        for column, run in zip(self.columns, self.runs, strict=True):
+            dataset, name = run.manifest["dataset"], run.manifest["dataset"]["name"]
+            is_theirs = name in DATASETS and not (dataset["source"] or dataset.get("in_memory"))
+            titles[column] = column.replace(name, DATASETS[name].title, 1) if is_theirs else column
+        return titles
+
+    @cached_property
     def paths(self) -> list[set[str]]:
         """For each run, the images that every method has, in all runs on its column and subset."""
         seeds = [run.manifest["subset_seed"] for run in self.runs]
@@ -45,7 +57,7 @@ class Lineup:
         shared: dict[tuple[str, int], set[str]] = {}
         for run, subset in zip(self.runs, subsets, strict=True):
             index = run.records(columns=[])
-            for method in self.methods or set(index.method):
+            for method in self.compared(set(index.method)):
                 paths = set(index.path[index.method == method])
                 shared[subset] = shared.get(subset, paths) & paths
         return [shared.get(subset, set()) for subset in subsets]

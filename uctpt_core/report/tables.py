@@ -35,6 +35,7 @@ HEADINGS = {
     "auroc": "AUROC",
     "aurc": "AURC",
 }
+DAGGER = "† marks a method that also sees the test images before each."
 LOGITS_AT_ONCE = 100_000_000  # 400 MB
 
 
@@ -118,7 +119,8 @@ def summarise(
                 warnings.warn(f"No temperature oracle: {reason}.", NoOracle, stacklevel=2)
             else:
                 rows[ORACLE] = row_of(ORACLE, temperature_oracle(scores))
-    return pd.DataFrame([rows[method] for method in (*run.methods, ORACLE) if method in rows])
+    shown = [*sorted(run.methods, key=run.has_memory), ORACLE]
+    return pd.DataFrame([rows[method] for method in shown if method in rows])
 
 
 class NoOracle(UserWarning):
@@ -263,6 +265,8 @@ def report_text(
     else:
         counts = ", ".join(f"{row.method}: {row.n}" for row in summary.itertuples())
         blocks.append(f"No labelled images, so no metrics ({counts}). Export with --csv FILE.")
+    if any(map(run.has_memory, run.methods)):
+        blocks.append(DAGGER)
     if skipped := run.manifest["skipped"]:
         lines = [f"  {path}: {reason}" for path, reason in sorted(skipped.items())]
         blocks.append("\n".join([f"Skipped {len(skipped)} unreadable:", *lines]))
