@@ -51,9 +51,11 @@ import pandas as pd
 from uctpt_book import plots
 from uctpt_book.costs import case_table, cost_source, series, siglip_targets, slope, targets
 from uctpt_book.display import draw, say, show
+from uctpt_book.precision import precision_check
 from uctpt_book.published import figure as published_figure
 from uctpt_book.published import published
 from uctpt_book.study import Study
+from uctpt_core.report.tables import hardware_of
 
 study = Study(profile)
 study.record("cost", "precision")
@@ -75,13 +77,14 @@ say(
 )
 
 # %% [markdown]
-# The library uses that, and four other exact savings.
+# The library uses that, and five other exact savings.
 #
 # | Saving | How |
 # | --- | --- |
 # | Only real tokens | Sentences are packed into dense rows that share the prefix. The last block runs for the pooled token alone, in both towers. |
 # | One start for all images | The text features before the step, their graph, and the gradient of a regulariser that ignores the image are computed once. |
 # | One encoding for all methods | Views are encoded once, in memory and on disk. TPT, C-, O- and A-TPT also share a backward pass. |
+# | One step for a fixed prompt | A step that reads no view is taken once, and each image then needs only its plain view. |
 # | One product for each probe | The Jacobian-vector product reuses the start's activations. |
 # | Bounded memory | Classes and views go in chunks. At most 1.5 GiB of activations are kept, or more on a card larger than a T4; past that they are recomputed. |
 #
@@ -247,6 +250,25 @@ for results in study.results("precision"):
             }
     caption = "Change in probabilities from float32, with 8 views."
     show(pd.DataFrame.from_dict(rows, "index").sort_index(), f"{caption} {results.source}", 4)
+
+# %% [markdown]
+# ### Mixed precision
+#
+# On a CPU, `--precision mixed` takes only the random crops through bfloat16. We call it safe for a
+# model if it moves each method's probabilities less than a change of seed does, and leaves the mean
+# confidence within its noise. The full check takes 100 images each of Flowers102 and EuroSAT; the
+# tables say how many it has.
+
+# %% tags=["hide-input"]
+checked = study.reproduction("mixed-precision")
+for name in dict.fromkeys(run.manifest["model"]["name"] for run in checked):
+    runs = [run for run in checked if run.manifest["model"]["name"] == name]
+    show(
+        precision_check(runs),
+        f"Measured with CLIP {name} on Flowers102 and EuroSAT, 64 views; "
+        f"{' and '.join(hardware_of(runs))}. A move is an image's largest change in any "
+        "probability. Figures are means, in points.",
+    )
 
 # %% [markdown]
 # ## Finding

@@ -33,14 +33,12 @@ profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import pandas as pd
 from PIL import Image
 from skimage import data
 
 import uctpt_core as uctpt
 from uctpt_book.display import show
 from uctpt_book.study import Study
-from uctpt_core.report.export import prediction_rows
 
 study = Study(profile)
 
@@ -68,8 +66,8 @@ dataset.classes, len(dataset.items)
 out, methods = Path(scratch.name, "run"), ["zero-shot", "tpt", "uc-tpt"]
 run = uctpt.run(study.model, dataset, out, methods, views=20, cache=False, progress=False)
 
-predictions = pd.DataFrame(prediction_rows(run)).query("method == 'uc-tpt'").set_index("path")
-show(predictions[["label", "confidence"]], f"UC-TPT's predictions, with {study.model.label}.")
+predictions = run.predictions("uc-tpt").set_index("path")
+show(predictions[["prediction", "confidence"]], f"UC-TPT's predictions, with {study.model.label}.")
 
 # %% [markdown]
 # ## Report

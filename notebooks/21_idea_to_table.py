@@ -34,11 +34,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from IPython.display import Image as Figure
-from PIL import Image
+import pandas as pd
+from PIL import Image, ImageFilter
 from skimage import data
 
 import uctpt_core as uctpt
+from uctpt_book import plots
+from uctpt_book.display import draw, show
 
 model = uctpt.load_model("small" if profile == "cpu" else "ViT-B-16")
 scratch = TemporaryDirectory()
@@ -57,7 +59,7 @@ random = np.random.default_rng(0)
 for split in ("val", "test"):
     for name, photo in photos.items():
         (folder / "patches" / split / name).mkdir(parents=True)
-        for index in range(6):
+        for index in range(4):
             top, left = random.integers(np.array(photo.shape[:2]) - 48)
             patch = Image.fromarray(photo[top : top + 48, left : left + 48])
             patch.save(folder / "patches" / split / name / f"{index}.png")
@@ -75,62 +77,127 @@ def renyi(state):
     return -p.square().sum().log()
 
 
-mine = {"method": "tpt", "objective": renyi}
+ours = {"method": "tpt", "objective": renyi}
 rates = [0.001, 0.005, 0.02]
-quick = {"views": 8, "cache": False, "progress": False}
-
+quick = {"views": 20, "cache": False, "progress": False}
 sweep = uctpt.run(
     model,
     folder / "patches",
     folder / "sweep",
-    {"Rényi": mine},
+    {"ours": ours},
     split="val",
     sweep={"lr": rates},
     **quick,
 )
+
 nll = uctpt.summarise(sweep).set_index("method").nll
-mine["lr"] = rates[nll.argmin()]
+ours["lr"] = rates[nll.argmin()]
 nll.round(2).to_dict()
 
 # %% [markdown]
-# ## The test, over seeds
+# ## The test, beside the rivals
+#
+# A corrupted copy of the test images is one more dataset, and gets its own column. Here they are blurred.
 
 # %%
-methods = {"zero-shot": {}, "tpt": {}, "uc-tpt": {}, "cots": {}, "Rényi": mine}
+for file in (folder / "patches" / "test").glob("*/*.png"):
+    copy = folder / "blurred" / file.parent.name / file.name
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    Image.open(file).filter(ImageFilter.GaussianBlur(2)).save(copy)
+
+methods = {"zero-shot": {}, "tpt": {}, "uc-tpt": {}, "tda": {}, "ours": ours}
 runs = [
-    uctpt.run(model, folder / "patches", folder / f"seed{seed}", methods, seed=seed, **quick)
+    uctpt.run(
+        model,
+        folder / name,
+        folder / "runs" / f"{name}_seed{seed}",
+        methods,
+        seed=seed,
+        subset_seed=0,
+        **quick,
+    )
+    for name in ("patches", "blurred")
     for seed in (0, 1)
 ]
 
 # %% [markdown]
 # ## The table and the figure
 #
-# The table's caption, which names the model, the data and the hardware, is left out here.
+# `methods` chooses, orders and renames the rows. TDA learns from the earlier test images, so it stands
+# apart. The caption, which names the model, the data, the settings and the hardware, is left out here.
 
 # %%
-latex = uctpt.compare(runs, metrics=["accuracy", "nll"]).latex()
+shown = {"zero-shot": None, "tpt": None, "uc-tpt": None, "ours": "Rényi (ours)", "tda": None}
+table = uctpt.compare(runs, metrics=["accuracy", "nll"], methods=shown)
+latex = table.latex(label="tab:renyi")
 print("\n".join(line for line in latex.splitlines() if not line.startswith(r"\caption")))
 
 # %%
-files = uctpt.save_plots(runs[0], folder / "figures", bins=15)
-[file.name for file in files if file.suffix == ".pdf"]
+figure = table.figure(footer=False)  # a matplotlib figure, to change or save as you like
 
 # %% tags=["hide-input"]
-picture = Figure(
-    files[-1].read_bytes(), metadata={"alt": "Error rate against coverage, for five methods."}
+source = f"Measured with {model.label} on patches of three photographs."
+draw(
+    figure,
+    f"Accuracy against ECE, averaged over the two sets, with the spread over two seeds. {source}",
+    "Five methods as points with error bars.",
 )
-scratch.cleanup()
-picture
 
 # %% [markdown]
-# From a terminal, the last two steps are:
+# ## Where the methods go wrong
+#
+# `run.predictions()` has a row for each image and method, and pandas does the rest. First the accuracy
+# on each class:
+
+# %%
+rows = runs[0].predictions()
+by_class = rows.pivot_table("correct", index="method", columns="label", sort=False)
+show(100 * by_class.astype(float), f"Accuracy in percent. {source}", 0)
+
+# %% [markdown]
+# Then which class is taken for which:
+
+# %%
+mine = runs[0].predictions("ours")
+show(pd.crosstab(mine.label, mine.prediction), f"Rows are the true classes. {source}")
+
+# %% [markdown]
+# And the images on which two methods disagree. Those on which only their confidence differs come after.
+
+# %%
+a, b = (runs[0].predictions(name).set_index("path") for name in ("zero-shot", "ours"))
+apart = (a.prediction != b.prediction) + (a.confidence - b.confidence).abs()
+paths = apart.nlargest(4).index
+images = [Image.open(folder / "patches" / "test" / path) for path in paths]
+titles = [
+    "\n".join(f"{one.prediction[path]} {one.confidence[path]:.2f}" for one in (a, b))
+    for path in paths
+]
+
+# %% tags=["hide-input"]
+sheet, axes = plots.panels(4, height=2.2)
+plots.pictures(axes, images, titles)
+draw(
+    sheet, f"Zero-shot's answer above ours. {source}", "Four small patches, each under two answers."
+)
+scratch.cleanup()
+
+# %% [markdown]
+# ## From a terminal
+#
+# With `renyi` in `my.py`, these commands make the same sweep, runs, table and figure. `RATE` is the
+# learning rate that the sweep favours. `--csv` holds the predictions.
 #
 # ```bash
-# uctpt run eurosat,pets --methods tpt --set objective=my.py:renyi --seeds 0,1,2 --out runs/mine
-# uctpt report runs --latex --plots figures
+# OURS="--model small --views 20 --set ours.objective=my.py:renyi"
+# uctpt run patches --split val --methods ours=tpt $OURS --sweep lr=0.001,0.005,0.02 --out sweep
+# uctpt run patches,blurred --methods zero-shot,tpt,uc-tpt,tda,ours=tpt $OURS --set ours.lr=RATE \
+#     --seeds 0,1 --out runs
+# uctpt report runs --metrics accuracy,nll --methods "zero-shot,tpt,uc-tpt,ours=Rényi (ours),tda" \
+#     --latex --label tab:renyi --plots figures --no-footer --csv predictions.csv
 # ```
 #
 # ## Limits
 #
-# These figures come from the small model on eighteen patches of three photographs. They show the
+# These figures come from the small model on twelve patches of three photographs. They show the
 # tools, and say nothing about the methods. [Reports and tables](../book/reports.md) has the options.

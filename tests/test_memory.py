@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from collections import defaultdict
 from functools import partial
 from typing import ClassVar
 
@@ -156,7 +157,7 @@ def test_a_memory_that_is_not_declared_is_refused(go, warm_up):
 
     def cached(state):
         earlier.append(1)
-        return state.logits[0] * max(1, len(earlier) - warm_up)
+        return torch.tensor(state.logits[0].numpy() * max(1, len(earlier) - warm_up))
 
     with pytest.raises(uctpt.InputError, match=r"state_dict\(\) and load_state_dict"):
         go(rows={"tpt": {"prediction": cached}})
@@ -185,8 +186,8 @@ def test_what_a_memory_may_hold():
     function.earlier[1, 2][1].zero_()
     memory.restore(snapshot._replace(layout=json.loads(json.dumps(snapshot.layout))))
     assert repr(function.earlier) == before
-    function.earlier = object()
-    with pytest.raises(uctpt.InputError, match="gave a object"):
+    function.earlier = defaultdict(list)
+    with pytest.raises(uctpt.InputError, match="gave a defaultdict"):
         memory.snapshot()
 
 
@@ -215,3 +216,37 @@ def test_running_normalisation_of_an_earlier_release_resumes_in_its_own_order(go
 def test_verify_follows_a_stream_from_its_start(go, tiny):
     verdict = verify(go(rows=["zero-shot", "tda"]), tiny, None, images=12)
     assert len(verdict.gaps) == 24 and max(verdict.gaps.values()) < 1e-6
+
+
+class Scaled(torch.nn.Module):
+    def __init__(self, growth):
+        super().__init__()
+        self.growth = growth
+        self.register_buffer("temperature", torch.ones(()))
+
+    def forward(self, state):
+        self.temperature *= self.growth
+        return state.logits[0] / self.temperature
+
+
+def test_a_module_has_a_memory_only_if_it_changes(go):
+    rows = {"frozen": {"method": "tpt", "prediction": Scaled(1)}}
+    go(rows=rows, limit=3)
+    run = go(rows=rows | {"growing": {"method": "tpt", "prediction": Scaled(1.1)}})
+    assert [run.has_memory(method) for method in run.methods] == [False, True]
+
+
+def test_another_size_of_cache_is_another_method(go):
+    class Sized(Recentred):
+        def __init__(self, size):
+            super().__init__()
+            self._most = size
+
+        def __call__(self, state):
+            self.earlier = self.earlier[-self._most :]
+            return super().__call__(state)
+
+    options = {"rows": ["ours=zero-shot"], "ours.prediction": Sized}
+    go(**options, **{"ours.prediction.size": 4})
+    with pytest.raises(uctpt.InputError, match="computes something else"):
+        go(**options, **{"ours.prediction.size": 8})

@@ -6,6 +6,7 @@ from torch import nn
 
 import uctpt_core as uctpt
 from tiny import CLASSES, check_mixed, picture
+from uctpt_book.precision import precision_check
 from uctpt_core.evaluation import runner
 from uctpt_core.models import mixed
 
@@ -100,3 +101,19 @@ def test_a_long_run_says_what_mixed_would_save(
     model = uctpt.load_model(tiny_name, "cpu", precision)
     uctpt.run(model, animals, tmp_path / "run", [method], views=4)
     assert ("mixed would save about 3 minutes" in capsys.readouterr().err) == says
+
+
+def test_the_check_of_mixed_precision(tiny_name, animals, tmp_path):
+    runs = []
+    for precision, seed in [("float32", 0), ("mixed", 0), ("mixed", 1)]:
+        model, out = uctpt.load_model(tiny_name, "cpu", precision), tmp_path / f"{precision}{seed}"
+        options = {"seed": seed, "subset_seed": 0, "limit": 6 + seed, "views": 8, "progress": False}
+        runs.append(uctpt.run(model, animals, out, ["zero-shot", "r-tpt"], **options))
+    table = precision_check(runs)
+    assert table.loc["zero-shot"].tolist() == [6, 0, 0, 0, True]
+    exact, rounded = (run.scores("r-tpt") for run in runs[:2])
+    row = table.loc["r-tpt"]
+    assert row["drift in confidence"] == pytest.approx(
+        100 * (rounded.confidence - exact.confidence).mean()
+    )
+    assert 0 < row["move by mixed"] < row["move by seed"]

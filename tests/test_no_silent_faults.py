@@ -190,6 +190,40 @@ def test_descriptions_in_json(tiny, tmp_path):
         features('{"0": "cat", "0": "dog", "1": "owl"}')
 
 
+def test_a_damaged_item_is_named_and_skipped(go, animals):
+    (animals / "cat/0.png").write_bytes(b"no image")
+    run = go(dataset=ImageFolder(animals))
+    assert list(run.manifest["skipped"]) == ["cat/0.png"] and len(run.records("tpt")) == 11
+
+
+def test_random_transforms_are_told_apart_but_not_from_themselves(go, animals, tmp_path):
+    def noisy(sigma):
+        steps = [transforms.RandomHorizontalFlip(), transforms.ToTensor()]
+        steps.append(lambda x: (x + sigma * torch.randn_like(x)).clamp(0, 1))
+        return ImageFolder(animals, transforms.Compose(steps))
+
+    def of_views(value):
+        return [([torch.full((3, 32, 32), value)] * 2, label) for label in range(3)]
+
+    options = {"methods": ["zero-shot"], "subset_seed": 0, "limit": 2, "classes": NAMES}
+    for seed, data in enumerate(
+        [noisy(0.02), noisy(0.02), noisy(0.9), of_views(0.0), of_views(1.0)]
+    ):
+        go(str(seed), dataset=data, seed=seed, **options)
+    columns = uctpt.compare(tmp_path / "runs").frame.dataset
+    assert columns.tolist() == ["animals", "animals", "animals #2", "list", "list #2"]
+
+
+def test_a_split_without_labels_adds_no_class(tmp_path):
+    write_images(tmp_path / "set", ["val/cat/0.png", "val/dog/0.png", "test/unknown/0.png"])
+    rows = "val/cat/0.png,cat,val\nval/dog/0.png,dog,val\ntest/unknown/0.png,,test"
+    (tmp_path / "set/labels.csv").write_text(f"path,label,split\n{rows}")
+    for source in (tmp_path / "set", tmp_path / "set/labels.csv"):
+        assert uctpt.load_dataset(source, split="val").classes == ("cat", "dog")
+    with pytest.raises(uctpt.InputError, match="At least two"):
+        uctpt.load_dataset(tmp_path / "set")
+
+
 # A method is what it computes.
 
 
@@ -245,6 +279,29 @@ def test_a_function_made_for_one_class_list_is_known_too(go):
     go(prediction=shifted(torch.tensor([0.0, 1, 2])), limit=3)
     with pytest.raises(uctpt.InputError, match="computes something else"):
         go(prediction=shifted(torch.tensor([0.0, 1, 3])))
+
+
+def test_an_argument_counts_even_where_the_fixed_inputs_do_not_show_it(go, tmp_path):
+    def top(state, k):
+        return state.logits.topk(min(k, len(state.text))).values.var()
+
+    for seed, k in enumerate((10, 30)):
+        go(str(seed), ["tpt"], objective=partial(top, k=k), seed=seed, limit=1)
+    names = uctpt.compare(tmp_path / "runs").frame.method
+    assert names.tolist() == [f"tpt (objective=function top(k={k}))" for k in (10, 30)]
+    with pytest.raises(uctpt.InputError, match=r"top\(k=10\) then top\(k=30\)"):
+        go("0", ["tpt"], objective=partial(top, k=30))
+
+
+def test_a_function_that_failed_at_first_is_known_once_it_works(go, monkeypatch):
+    monkeypatch.setattr(Helper, "power", "a typo")
+    with pytest.raises(uctpt.InputError, match="spread failed"):
+        go(objective=spread)
+    monkeypatch.setattr(Helper, "power", 2)
+    go(objective=spread, limit=2)
+    monkeypatch.setattr(Helper, "power", 2.01)
+    with pytest.raises(uctpt.InputError, match="computes something else"):
+        go(objective=spread)
 
 
 # Probabilities are not logits.
@@ -376,7 +433,7 @@ def test_a_resumed_run_keeps_its_subset_and_follows_its_renamed_folder(go, anima
     expected = go("whole", subset_seed=7, limit=6).records()
     resumed = go(dataset=shutil.move(animals, tmp_path / "renamed"), limit=6)
     assert resumed.records().path.equals(expected.path)
-    assert resumed.manifest["dataset"]["name"] == "animals"
+    assert go(dataset=tmp_path / "renamed").manifest["dataset"]["name"] == "animals"
 
 
 def test_float32_on_cuda_leaves_the_callers_cudnn_settings(monkeypatch):

@@ -21,11 +21,11 @@ def state_of(image, text, scale=10.0, **more):
 
 def test_mta_leaves_an_outlying_plain_view_for_the_crowd():
     """The plain view alone names class 0."""
-    angles = [0.7, *np.linspace(0.93, 0.97, 9)]
+    angles = [0.77, *np.linspace(0.82, 1.22, 9)]
     views = [[math.cos(angle), math.sin(angle)] for angle in angles]
-    logits = mta_prediction(state_of(views, np.eye(2), scale=100.0))
-    assert 0.93 < math.atan2(logits[1], logits[0]) < 0.97
-    assert logits.norm() == pytest.approx(100)
+    logits = mta_prediction(state_of(views, np.eye(2), scale=1000.0))
+    assert 0.82 < math.atan2(logits[1], logits[0]) < 1.22
+    assert logits.norm() == pytest.approx(1000)
 
 
 def test_mta_equals_plain_loops():

@@ -74,6 +74,11 @@ class Shelf:
             found.append(Results(runs, rows, self._read))
         return found
 
+    def reproduction(self, name: str) -> list[Run]:
+        """The stored runs of one entry of ``REPRODUCTION``, in its order, as far as they go."""
+        jobs = Recorder("cpu", self.measured_folder).jobs([name])
+        return [load_run(job.folder) for job in jobs if _images_in(job, every_method=True)]
+
     def gpu_records(self) -> list[dict[str, Any]]:
         """What ``make gpu`` has written, one record for each card."""
         files = sorted(self.measured_folder.glob("gpu/*.json"))

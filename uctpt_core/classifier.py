@@ -95,8 +95,10 @@ class Panel:
             self.towers[name] = by_start[start]
             self.memory[name] = Memory(settings, model.hardware.device)
             self._check(name)
-        parts = [id(part) for memory in self.memory.values() for part in memory.parts]
-        if len(set(parts)) < len(parts):
+        # A module is left out, as it has a state_dict even if it is frozen.
+        parts = [part for memory in self.memory.values() for part in memory.parts]
+        owners = [id(part) for part in parts if not isinstance(part, torch.nn.Module)]
+        if len(set(owners)) < len(owners):
             raise InputError("Two methods share one object with a memory. Give each its own.")
 
     def __call__(

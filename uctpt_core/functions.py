@@ -26,10 +26,18 @@ def function_name(function: str | Callable[..., Any]) -> str:
     if isinstance(function, str):
         return function
     if isinstance(function, partial):
-        named = [f"{name}={spelled_value(value)}" for name, value in function.keywords.items()]
-        arguments = ",".join([*map(spelled_value, function.args), *named])
-        return f"{function_name(function.func)}({arguments})"
-    return getattr(function, "__name__", type(function).__name__)
+        name, given, named = function_name(function.func), function.args, function.keywords
+    elif hasattr(function, "__name__"):
+        return function.__name__
+    else:  # An object, with those of its constructor's numbers and words that it has kept.
+        kind: Any = type(function)
+        kept = {
+            key: getattr(function, key, None) for key in parameters_of(kind.__init__).parameters
+        }
+        named = {key: value for key, value in kept.items() if isinstance(value, str | int | float)}
+        name, given = type(function).__name__, ()
+    arguments = [*map(spelled_value, given), *(f"{k}={spelled_value(v)}" for k, v in named.items())]
+    return f"{name}({','.join(arguments)})" if arguments else name
 
 
 def spelled_value(value: Any) -> str:
@@ -74,8 +82,9 @@ def memory_of(function: Any) -> Any:
     owner = getattr(function, "__self__", function)
     if not (hasattr(owner, "state_dict") and hasattr(owner, "load_state_dict")):
         return None
-    # Every PyTorch module has the two methods, whether or not it holds anything.
-    return None if hasattr(owner, "named_buffers") and not owner.state_dict() else owner
+    # Every PyTorch module has the two methods, so one that never changes is marked by a run.
+    is_empty_module = hasattr(owner, "named_buffers") and not owner.state_dict()
+    return None if is_empty_module or getattr(owner, "_never_changes", False) else owner
 
 
 def wrong_form(role: str, function: Callable[..., Any], problem: str) -> InputError:

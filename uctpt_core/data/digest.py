@@ -1,9 +1,12 @@
 """A mark of what a dataset yields, so that two which differ never pass for one."""
 
 import hashlib
-from collections.abc import Callable
-from functools import partial
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
+
+import numpy as np
 
 from uctpt_core.data.dataset import Dataset
 from uctpt_core.data.images import image_digest, read_image
@@ -12,13 +15,46 @@ from uctpt_core.errors import InputError
 SAMPLED = 16  # How many images are read here. A dataset made by hand is known by these alone.
 
 
-def steady_digest(read: Callable[[], Any]) -> str:
-    """The digest of the image that ``read`` gives; nothing if it is unreadable or random."""
+@contextmanager
+def same_draws() -> Iterator[None]:
+    """Seed the generators that a random transform draws from, and then put the caller's back."""
+    import torch  # Only a dataset in memory needs it.
+
+    before = random.getstate(), np.random.get_state()
+    with torch.random.fork_rng([]):
+        for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
+            seed(0)
+        try:
+            yield
+        finally:
+            random.setstate(before[0])
+            np.random.set_state(before[1])
+
+
+def pixel_digest(image: Any) -> str:
+    """That of an image, or of a list's first and last view; nothing if it is unreadable."""
+    if isinstance(image, list | tuple) and image and hasattr(image[0], "detach"):
+        ends = (view.detach().float().cpu().numpy().tobytes() for view in (image[0], image[-1]))
+        return hashlib.sha256(b"".join(ends)).hexdigest()
     try:
-        first, again = (image_digest(read_image(read())) for _ in range(2))
-    except (InputError, OSError):
+        return image_digest(read_image(image))
+    except InputError:
         return ""
-    return first if first == again else ""
+
+
+def sample_digests(dataset: Dataset) -> list[str]:
+    """Those of a few images; none if a transform is random in a way that we cannot seed."""
+
+    def read() -> list[str]:
+        items, digests = sorted(dataset.items), []
+        with same_draws() if dataset.fetch else nullcontext():
+            for item in items[:: 1 + len(items) // SAMPLED]:
+                with suppress(OSError):
+                    digests.append(pixel_digest(dataset.image(item.path)))
+        return digests
+
+    first = read()
+    return first if not dataset.fetch or first == read() else []
 
 
 def digest_of(dataset: Dataset) -> str:
@@ -28,6 +64,5 @@ def digest_of(dataset: Dataset) -> str:
     if not dataset.fetch:
         files = [dataset.folder / item.path for item in items]
         marks += [file.stat().st_size for file in files if file.is_file()]
-    sample = items[:: 1 + len(items) // SAMPLED]
-    marks += [steady_digest(partial(dataset.image, item.path)) for item in sample]
+    marks += sample_digests(dataset)
     return hashlib.sha256(ascii(marks).encode()).hexdigest()[:16]

@@ -3,8 +3,8 @@
 import hashlib
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +21,9 @@ from uctpt_core.data.dataset import (
     match_key,
     split_name,
 )
-from uctpt_core.data.digest import steady_digest
-from uctpt_core.data.images import image_digest, read_image
+from uctpt_core.data.digest import pixel_digest, same_draws, sample_digests
 from uctpt_core.data.own import spelled_out
-from uctpt_core.errors import InputError, first_line
+from uctpt_core.errors import InputError
 
 EXPECTED = (
     "A dataset is a name, a path, a torch Dataset of (image, label) pairs, an ImageFolder, or a "
@@ -60,7 +59,8 @@ def _pairs(data: Any, classes: Sequence[str] | None, split: str | None) -> Datas
             raise InputError(f"{EXPECTED}; item {index} of this one is {type(item).__name__}.")
         return item
 
-    pair(0)
+    with suppress(OSError):
+        pair(0)
     whole = getattr(data, "dataset", data)  # A Subset leaves the names with the dataset it is of.
     parts = getattr(whole, "datasets", [data if hasattr(data, "classes") else whole])
     own, *others = (getattr(part, "classes", None) for part in parts)
@@ -149,33 +149,28 @@ def _read_items(
     paths: list[str],
     split: str | None,
 ) -> Dataset:
-    def image_at(index: int) -> Any:
-        return pair(index)[0]
-
-    # Random views differ from one reading to the next, so they say nothing of which set this is.
-    is_steady = all(steady_digest(partial(image_at, at)) for at in range(min(8, len(paths))))
     items, pixels = [], hashlib.sha256()
-    for index, path in enumerate(tqdm(paths, "reading the labels", delay=5, leave=False)):
-        try:
-            image, label = pair(index)
-        except OSError as error:
-            raise InputError(f"Item {index} cannot be read: {first_line(error)}") from error
-        label = label.item() if getattr(label, "shape", None) in ((), (1,)) else label
-        label = classes.index(label) if isinstance(label, str) and label in classes else label
-        if not isinstance(label, int) or not UNLABELLED <= label < len(classes):
-            raise InputError(
-                f"Item {index} has the label {label!r}, not one of {len(classes)} classes."
-            )
-        items.append(Item(path, int(label)))
-        if is_steady:
-            pixels.update(image_digest(read_image(image)).encode())
+    with same_draws():
+        for index, path in enumerate(tqdm(paths, "reading the labels", delay=5, leave=False)):
+            try:
+                image, label = pair(index)
+            except OSError:  # A damaged file. The run names it, and passes over it.
+                image, label = None, UNLABELLED
+            items.append(Item(path, _index_of(label, classes, index)))
+            pixels.update(pixel_digest(image).encode())
     place = {path: index for index, path in enumerate(paths)}
-    return Dataset(
-        name,
-        Path(),
-        classes,
-        tuple(items),
-        split=split or "all",
-        fetch=lambda path: image_at(place[path]),
-        pixels=pixels.hexdigest(),
-    )
+    found = Dataset(name, Path(), classes, tuple(items), split=split or "all")
+    found = replace(found, fetch=lambda path: pair(place[path])[0])
+    if sample_digests(found):
+        return replace(found, pixels=pixels.hexdigest())
+    message = "This dataset's images change from one reading to the next, so only its name can tell"
+    warnings.warn(f"{message} it from another. See name=.", stacklevel=1)
+    return found
+
+
+def _index_of(label: Any, classes: tuple[str, ...], item: int) -> int:
+    label = label.item() if getattr(label, "shape", None) in ((), (1,)) else label
+    label = classes.index(label) if isinstance(label, str) and label in classes else label
+    if not isinstance(label, int) or not UNLABELLED <= label < len(classes):
+        raise InputError(f"Item {item} has the label {label!r}, not one of {len(classes)} classes.")
+    return int(label)

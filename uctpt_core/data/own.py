@@ -5,6 +5,7 @@ import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -42,18 +43,19 @@ def own_dataset(
         folder, split = _folder_of_split(path, split, classes or ())
         # A class that one split lacks is still a class.
         parts = _splits_in(path).values() if folder != path else ()
-        elsewhere = [one.name for part in parts for one in _subfolders(part)]
+        elsewhere = [[one.name for one in _subfolders(part)] for part in parts if part != folder]
         rows, every_label = _folder_rows(folder, elsewhere, classes)
     elif is_split_file:
         split = split or "test"
         names, listed = split_file(path, split, encoding)
         rows = [(str(path), item.path, names[item.label]) for item in listed]
     else:
-        rows = every_row = _csv_rows(path, classes or (), split, encoding)
-        if split and classes is None:
-            with warnings.catch_warnings(action="ignore"):  # They have just been given.
-                every_row = _csv_rows(path, (), None, encoding)
-        every_label = [label for _, _, label in every_row]
+        rows = _csv_rows(path, classes or (), split, encoding)
+        every_label = [label for _, _, label in rows]
+        for other in SPLITS if split and classes is None else ():
+            # It may have no rows, or no labels; and the warnings have just been given.
+            with suppress(InputError), warnings.catch_warnings(action="ignore"):
+                every_label += [label for _, _, label in _csv_rows(path, (), other, encoding)]
     if not rows:
         raise InputError(f"No images in {path}" + (f" for the split {split}." if split else "."))
     if not path.is_dir():
@@ -100,13 +102,14 @@ def _splits_in(folder: Path) -> dict[str, Path]:
 
 
 def _folder_rows(
-    folder: Path, elsewhere: list[str], classes: Sequence[str] | None
+    folder: Path, elsewhere: list[list[str]], classes: Sequence[str] | None
 ) -> tuple[list[Labelled], list[str]]:
     """The images' rows; and every label, with those of the class folders that lie ``elsewhere``."""
     groups = images_by_folder(folder)
     names = [name for name in groups if name]
-    if names and classes is None:
-        names = list(dict.fromkeys(names + elsewhere))
+    for others in elsewhere if classes is None else ():
+        if set(names) & set(others):  # Otherwise they are placeholders, such as "unknown".
+            names = list(dict.fromkeys(names + others))
     labels = _folder_labels(folder, names, classes)
     if labels and "" in groups:
         message = f"{len(groups[''])} images in {folder} are in no class folder: unlabelled."

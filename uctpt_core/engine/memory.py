@@ -1,5 +1,6 @@
 """What a method carries from one image to the next, held as tensors and plain data."""
 
+from collections import OrderedDict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,10 +68,11 @@ def _layout(value: Any, tensors: dict[str, Tensor]) -> Any:
         tensors[name] = tensor.clone(memory_format=torch.contiguous_format)
         return ["array" if is_array else "tensor" if tensor.is_cpu else "on the device", name]
     for kind, container in CONTAINERS.items():
-        if isinstance(value, container):
+        # A defaultdict, say, would come back as something else. A module's is an OrderedDict.
+        if type(value) is container or (type(value), kind) == (OrderedDict, "dict"):
             parts = value.items() if kind == "dict" else value
             return [kind, [_layout(part, tensors) for part in parts]]
     raise InputError(
         f"state_dict() gave a {type(value).__name__}. It may hold only tensors, arrays, numbers "
-        "and text, in lists, tuples, sets and dictionaries."
+        "and text, in plain lists, tuples, sets and dictionaries."
     )

@@ -4,7 +4,9 @@ An edit to a helper that it calls changes those answers, and a line that only wr
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,6 +30,7 @@ from uctpt_core.seeds import stream
 
 VIEWS, CLASSES = 64, 10
 SCALES = (10.0, 40.0, 100.0)  # These make a hesitant image, a usual one and a confident one.
+STREAM = 24  # How many images a function with memory is shown, so that a cache fills.
 KEPT = 4  # How many random projections stand for each answer.
 
 
@@ -51,18 +54,39 @@ def behaviour_of(settings: Settings, model: Model, classes: int) -> dict[str, An
     return None
 
 
+def mark_frozen_modules(settings: Settings, model: Model, classes: int) -> None:
+    """A PyTorch module has a memory only if calling it changes its ``state_dict``."""
+    for role, function in settings.own_functions:
+        if not isinstance(module := memory_of(function), torch.nn.Module):
+            continue
+        for count in (CLASSES, classes):
+            tried = deepcopy(function)
+            with suppress(Exception):  # As in behaviour_of.
+                _answers(role, tried, model, count, STREAM)
+                torch.testing.assert_close(
+                    memory_of(tried).state_dict(), module.state_dict(), rtol=0, atol=0
+                )
+                vars(module)["_never_changes"] = True
+                break
+
+
+def _answers(
+    role: str, function: Callable[..., Any], model: Model, classes: int, images: int
+) -> list[np.ndarray]:
+    with seeded(model, "behaviour"), torch.inference_mode(False), torch.enable_grad():
+        states = (
+            _fixed_state(model, classes, image, role != "prediction") for image in range(images)
+        )
+        found = [part for state in states for part in _answer(role, function, state)]
+    return [part.detach().double().cpu().numpy().ravel() for part in found]
+
+
 def _checked_answers(
     role: str, function: Callable[..., Any], model: Model, classes: int
 ) -> list[list[float]]:
     has_memory = memory_of(function) is not None
-    function = deepcopy(function) if has_memory else function
-
-    def answers() -> list[np.ndarray]:
-        states = [_fixed_state(model, classes, scale) for scale in SCALES]
-        with seeded(model, "behaviour"), torch.inference_mode(False), torch.enable_grad():
-            found = [part for state in states for part in _answer(role, function, state)]
-        return [part.detach().double().cpu().numpy().ravel() for part in found]
-
+    function, images = (deepcopy(function), STREAM) if has_memory else (function, len(SCALES))
+    answers = partial(_answers, role, function, model, classes, images)
     first = answers()
     if role == "prediction":
         check_are_logits(function, np.stack(first))
@@ -92,11 +116,9 @@ def _answer(role: str, function: Callable[..., Any], state: State) -> list[Tenso
     return [result, *torch.autograd.grad(result, state.text)]
 
 
-@torch.inference_mode(False)
-@torch.enable_grad()
-def _fixed_state(model: Model, classes: int, scale: float) -> State:
+def _fixed_state(model: Model, classes: int, number: int, differentiable: bool) -> State:
     """Classes as alike as CLIP's, and views that lean towards one of them."""
-    random = stream("behaviour", classes, int(scale))
+    random, scale = stream("behaviour", classes, number), SCALES[number % len(SCALES)]
 
     def near(centre: Tensor | float, rows: int, distance: float) -> Tensor:
         noise = torch.from_numpy(random.standard_normal((rows, model.channels), "f"))
@@ -104,7 +126,7 @@ def _fixed_state(model: Model, classes: int, scale: float) -> State:
 
     manual = near(near(0.0, 1, 1), classes, 0.5)
     start = near(manual, classes, 0.1)
-    text, image = near(start, classes, 0.1).requires_grad_(), near(start[0], VIEWS, 3)
+    text, image = near(start, classes, 0.1).requires_grad_(differentiable), near(start[0], VIEWS, 3)
     gate = torch.from_numpy(random.random(VIEWS, "f")).to(image)
     logits, before = scale * image @ text.T, scale * image @ start.T
     chosen = torch.arange(1, 7, device=image.device)

@@ -2,6 +2,8 @@
 
 import json
 import math
+import re
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -107,12 +109,30 @@ def is_zero_shot(entry: dict[str, Any]) -> bool:
     return all(entry["settings"].get(name) == value for name, value in untouched.items())
 
 
-def same_behaviour(first: dict[str, Any], second: dict[str, Any]) -> bool:
-    """False if two stored methods' own functions answered the same inputs differently."""
+def same_functions(first: dict[str, Any], second: dict[str, Any]) -> bool:
+    """Whether two stored methods' own functions have the same arguments and the same answers.
+
+    Where they have not both answered the same inputs, their names must do.
+    """
     a, b = first.get("behaviour"), second.get("behaviour")
-    return not (a and b and a["classes"] == b["classes"]) or same_answers(
-        a["answers"], b["answers"]
-    )
+    ours, theirs = (functions_in(entry) for entry in (first, second))
+    if a and b and a["classes"] == b["classes"]:
+        arguments = [[name.partition("(")[2] for name in names] for names in (ours, theirs)]
+        return arguments[0] == arguments[1] and same_answers(a["answers"], b["answers"])
+    if ("behaviour" in first) == ("behaviour" in second):
+        return ours == theirs
+    # Earlier releases stored a digest in place of any arguments, and had no name for a partial.
+    names = [[re.split("[( ]", name)[0] for name in names] for names in (ours, theirs)]
+    pairs = zip_longest(*names)
+    return all(x == y or (x and y and "partial" in (x, y)) for x, y in pairs)
+
+
+def functions_in(entry: dict[str, Any]) -> list[str]:
+    """The names of the user's functions in a stored method."""
+    settings = entry["settings"]
+    parts = [settings.get(role) for role in ("gate", "objective", "prediction")]
+    names = [str(part) for part in (*parts, *settings.get("regularisers", ()))]
+    return [name.removeprefix(PREFIX) for name in names if name.startswith(PREFIX)]
 
 
 def same_answers(first: list[list[float]], second: list[list[float]]) -> bool:
@@ -155,13 +175,16 @@ def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
         facts["model"] = f"{run['model']['name']} (weights {facts['model'][:8]})"
     found = [f"{key} was {old[key]!r:.80}, now {new[key]!r:.80}" for key in changed[:4]]
     for method, entry in wanted["methods"].items():
-        if not same_behaviour(stored["methods"].get(method, {}), entry):
-            found.append(f"a function of {method} now computes something else")
+        if not changed and not same_functions(was := stored["methods"].get(method, entry), entry):
+            names = (", ".join(functions_in(one)) for one in (was, entry))
+            found.append(
+                f"a function of {method} now computes something else ({' then '.join(names)})"
+            )
     return found
 
 
 def nameless(value: Any) -> Any:
-    """A function is known by its behaviour, and not by its name."""
+    """An option's value with every function alike, for ``same_functions`` to tell apart."""
     if isinstance(value, list):
         return [nameless(part) for part in value]
     return PREFIX if str(value).startswith(PREFIX) else value

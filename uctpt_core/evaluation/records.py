@@ -72,10 +72,13 @@ def stamp(manifest: dict[str, Any]) -> dict[str, str]:
     dataset, model = manifest["dataset"], manifest["model"]["fingerprint"]
     run = [dataset["name"], dataset["classes"], split_of(manifest), model]
     run += [manifest["precision"], manifest["seed"], manifest.get("preprocessing")]
-    return {
-        method: hashlib.sha256(json.dumps([run, entry], sort_keys=True).encode()).hexdigest()[:16]
-        for method, entry in manifest["methods"].items()
-    }
+    digests = {}
+    for method, entry in manifest["methods"].items():
+        # A behaviour may be filled in later, and its last digits depend on the machine.
+        fixed = {key: value for key, value in entry.items() if key != "behaviour"}
+        text = json.dumps([run, fixed], sort_keys=True)
+        digests[method] = hashlib.sha256(text.encode()).hexdigest()[:16]
+    return digests
 
 
 @dataclass(frozen=True)

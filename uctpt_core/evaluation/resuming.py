@@ -22,8 +22,11 @@ CHANGED, CHANGED_IF_ROUNDED = 1e-3, 0.2
 def name_on_resuming(stored: Run | None, dataset: Dataset) -> str:
     """Images that have moved keep the run's name for them, whatever their folder is called."""
     was = stored.manifest["dataset"] if stored else {}
-    has_moved = dataset.source and was.get("source") and not Path(was["source"]).exists()
-    return was["name"] if has_moved else dataset.name
+    source = was.get("source")
+    is_the_same = (
+        source and dataset.source and (source == dataset.source or not Path(source).exists())
+    )
+    return was["name"] if is_the_same else dataset.name
 
 
 def check_resumable(

@@ -22,7 +22,7 @@ from uctpt_core.data.loading import PathLike, load_dataset
 from uctpt_core.errors import InputError, unknown
 from uctpt_core.evaluation.behaviour import behaviour_of, undeclared_memory
 from uctpt_core.evaluation.diagnostics import EXTRAS, record_values
-from uctpt_core.evaluation.manifest import FORMAT, MANIFEST, describe_dataset, same_behaviour
+from uctpt_core.evaluation.manifest import FORMAT, MANIFEST, describe_dataset, same_functions
 from uctpt_core.evaluation.records import Run, load_run
 from uctpt_core.evaluation.resuming import check_resumable, name_on_resuming
 from uctpt_core.evaluation.streams import Stream, streams_of
@@ -118,7 +118,7 @@ def run(
         writer.flush()
     writer.merge()
     for label in settings.keys() - streams.keys():  # It may have begun to remember only later.
-        if not same_behaviour(manifest["methods"][label], _entry(panel, label)):
+        if not same_functions(manifest["methods"][label], _entry(panel, label)):
             raise undeclared_memory(f"After this run, {label}")
     return load_run(out)
 

@@ -9,6 +9,7 @@ from typing import Any
 from uctpt_core.classifier import settings_for
 from uctpt_core.data.dataset import SET_BY_THE_DATASET, Dataset
 from uctpt_core.errors import InputError
+from uctpt_core.evaluation.behaviour import mark_frozen_modules
 from uctpt_core.functions import spelled_value
 from uctpt_core.method.presets import METHODS, ZERO_SHOT_READS
 from uctpt_core.method.settings import Settings
@@ -30,6 +31,7 @@ def settings_of_rows(
         settings = settings_for(model, method, **protocol | METHODS.get(method, {}) | options)
         # Each row starts with a memory of its own, and the caller's stays as it is.
         found[label] = deepcopy(settings) if settings.depends_on_order else settings
+        mark_frozen_modules(found[label], model, len(dataset.classes))
     return found
 
 

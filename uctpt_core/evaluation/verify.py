@@ -13,10 +13,10 @@ from uctpt_core.classifier import Panel
 from uctpt_core.data.dataset import Dataset, Item, balanced_order
 from uctpt_core.data.loading import MissingDataset, PathLike, load_dataset
 from uctpt_core.errors import InputError
+from uctpt_core.evaluation.manifest import functions_in
 from uctpt_core.evaluation.recomputing import USUAL, USUAL_SHARE, WORST, Gaps, recompute
 from uctpt_core.evaluation.records import Run
 from uctpt_core.evaluation.streams import began_unshuffled, shuffled
-from uctpt_core.functions import PREFIX
 from uctpt_core.method.settings import make_settings
 from uctpt_core.models.model import Model
 from uctpt_core.seeds import stream
@@ -118,17 +118,8 @@ def _order(run: Run, dataset: Dataset, method: str) -> list[str]:
 
 def repeatable_methods(run: Run) -> list[str]:
     """A user's function is stored by name only, and is never looked up from a run's files."""
-
-    def has_function(settings: dict[str, Any]) -> bool:
-        parts = [settings.get(key) for key in ("gate", "objective", "prediction")]
-        return any(
-            str(part).startswith(PREFIX) for part in parts + settings.get("regularisers", [])
-        )
-
     methods = run.manifest["methods"].items()
-    return [
-        n for n, entry in methods if "imported" not in entry and not has_function(entry["settings"])
-    ]
+    return [name for name, entry in methods if "imported" not in entry and not functions_in(entry)]
 
 
 def dataset_of(run: Run, data_root: PathLike | None, given: Any = None) -> Dataset:

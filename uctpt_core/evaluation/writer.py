@@ -45,7 +45,9 @@ class Writer:
             check_same_settings(folder, stored, wanted)
             stored["dataset"] = wanted["dataset"]  # The images may have moved.
             for name, entry in wanted["methods"].items():
-                stored["methods"].setdefault(name, entry)
+                known = stored["methods"].setdefault(name, entry)
+                if known.get("behaviour", {}) is None:  # Its function failed at first.
+                    known["behaviour"] = entry.get("behaviour")
         self.schema = stamped_schema(stored)
         self.skipped = set(stored["skipped"])
         self.unnamed = wanted["environments"]  # Reports name a machine only if it added rows.

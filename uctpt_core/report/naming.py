@@ -11,7 +11,7 @@ import pandas as pd
 
 from uctpt_core.data.dataset import SET_BY_THE_DATASET
 from uctpt_core.errors import InputError, unknown
-from uctpt_core.evaluation.manifest import nameless, same_behaviour, settings_of
+from uctpt_core.evaluation.manifest import functions_in, nameless, same_functions, settings_of
 from uctpt_core.evaluation.records import Run
 from uctpt_core.report.tables import DAGGER, hardware_of, options_text, spelled
 from uctpt_core.report.typesetting import printed
@@ -61,12 +61,13 @@ def _facts(run: Run, method: str, among: list[Run]) -> dict[str, Any]:
     facts["weights"] = manifest["model"]["fingerprint"][:8]
     entry, entries = manifest["methods"][method], [one.manifest["methods"][method] for one in among]
     # Functions that compute the same are one, under the first's name; an edit is a new version.
-    firsts = [next(at for at, e in enumerate(entries) if same_behaviour(one, e)) for one in entries]
+    firsts = [next(at for at, e in enumerate(entries) if same_functions(one, e)) for one in entries]
     first, settings = firsts[entries.index(entry)], settings_of(entry)
-    facts["version"] = sorted(set(firsts)).index(first) + 1
-    if entry.get("behaviour") and entries[first].get("behaviour"):
-        names = settings_of(entries[first])
-        settings |= {k: names[k] for k in settings if nameless(names[k]) == nameless(settings[k])}
+    versions = sorted(
+        {at for at in firsts if functions_in(entries[at]) == functions_in(entries[first])}
+    )
+    facts["version"], names = versions.index(first) + 1, settings_of(entries[first])
+    settings |= {k: names[k] for k in settings if nameless(names[k]) == nameless(settings[k])}
     if entry["checkpoint_sha256"]:  # Two files may have one name.
         settings["checkpoint"] = (
             f"{Path(settings['checkpoint']).name} {entry['checkpoint_sha256'][:8]}"
