@@ -366,3 +366,8 @@ def test_classes_may_be_an_array(animals):
 def test_digits_under_a_class_header_are_names(tmp_path):
     (tmp_path / "digits.txt").write_text("class\n0\n1\n2\n")
     assert read_class_list(tmp_path / "digits.txt") == ["0", "1", "2"]
+
+
+def test_a_column_of_splits_is_no_column_of_labels(tmp_path):
+    (tmp_path / "labels.csv").write_text("path,split\n1.png,test\n2.png,val\n")
+    assert read_labels(tmp_path / "labels.csv", split="test") == [(2, "1.png", "")]

@@ -133,7 +133,8 @@ def _find_columns(rows: list[Row]) -> tuple[int, list[int]]:
             others = [at for at, cell in enumerate(cells) if cell and at != files[0]]
             return index, [files[0], *others] if len(others) < 2 else []
         found = [find_column(cells, PATH_HEADERS), find_column(cells, LABEL_HEADERS)]
-        if found[0] is not None and (found[1] is not None or sum(map(bool, cells)) == 1):
+        titles = [cell for cell in cells if cell and find_column([cell], ("split",)) is None]
+        if found[0] is not None and (found[1] is not None or len(titles) == 1):
             return index + 1, [column for column in found if column is not None]
     return 0, []
 
