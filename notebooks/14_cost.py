@@ -55,6 +55,7 @@ from uctpt_book.precision import precision_check
 from uctpt_book.published import figure as published_figure
 from uctpt_book.published import published
 from uctpt_book.study import Study
+from uctpt_core.report.lineup import Lineup
 from uctpt_core.report.tables import hardware_of
 
 study = Study(profile)
@@ -265,7 +266,7 @@ for name in dict.fromkeys(run.manifest["model"]["name"] for run in checked):
     runs = [run for run in checked if run.manifest["model"]["name"] == name]
     show(
         precision_check(runs),
-        f"Measured with CLIP {name} on Flowers102 and EuroSAT, 64 views; "
+        f"Measured with CLIP {name} on {' and '.join(dict.fromkeys(Lineup(runs).titles.values()))}, 64 views; "
         f"{' and '.join(hardware_of(runs))}. A move is an image's largest change in any "
         "probability. Figures are means, in points.",
     )

@@ -22,7 +22,7 @@ from uctpt_core.evaluation.metrics import Scores, measure
 from uctpt_core.evaluation.oracle import why_no_oracle
 from uctpt_core.method.objectives import entropy
 from uctpt_core.models.hardware import Hardware
-from uctpt_core.report.tables import report_text
+from uctpt_core.report.text import report_text
 
 NAMES = ["cat", "dog", "owl"]
 

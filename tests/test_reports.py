@@ -16,7 +16,7 @@ from uctpt_book.results import Results
 from uctpt_core.evaluation.metrics import Scores, measure
 from uctpt_core.report.colours import COLOURS, palette
 from uctpt_core.report.drawing import reliability_figure
-from uctpt_core.report.tables import report_text
+from uctpt_core.report.text import report_text
 
 ODD = "[50%] a_b & $c$ | <i>*\\"
 

@@ -17,7 +17,7 @@ from uctpt_core.evaluation import runner
 from uctpt_core.evaluation.records import part_files
 from uctpt_core.evaluation.verify import same_result, verify
 from uctpt_core.method.objectives import OBJECTIVES
-from uctpt_core.report.tables import report_text
+from uctpt_core.report.text import report_text
 
 RUNNING = {"running": {"method": "uc-tpt", "views": 1, "normalisation": "running"}}
 

@@ -68,7 +68,15 @@ def is_noticed(mutant: tuple[str, str, str, str]) -> bool:
             shutil.copytree(ROOT / folder, Path(copy, folder))
         source = Path(copy, "uctpt_core", file)
         source.write_text(source.read_text().replace(text, broken))
-        command = [sys.executable, "-m", "pytest", "-xq", "-k", "not siglip", f"tests/test_{tests}.py"]
+        command = [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-xq",
+            "-k",
+            "not siglip",
+            f"tests/test_{tests}.py",
+        ]
         environment = os.environ | {"OMP_NUM_THREADS": "1"}
         done = subprocess.run(command, cwd=copy, env=environment, capture_output=True, check=False)
     noticed = done.returncode == 1 and b"\nFAILED " in done.stdout

@@ -10,6 +10,8 @@ from uctpt_core.evaluation.metrics import Scores
 from uctpt_core.evaluation.records import Run
 from uctpt_core.report.lineup import Lineup
 
+ARMS = ("float32", 0), ("mixed", 0), ("mixed", 1)  # precision and seed
+
 
 def precision_check(runs: Sequence[Run]) -> pd.DataFrame:
     """A row for each method, from one model's runs in float32, in mixed, and in mixed at seed 1.
@@ -17,13 +19,15 @@ def precision_check(runs: Sequence[Run]) -> pd.DataFrame:
     A move is an image's largest change in any probability. All figures are means, in points.
     """
     arms: dict[tuple[str, int], list[tuple[Run, set[str]]]] = {}
-    for run, paths in zip(runs, Lineup(list(runs)).paths, strict=True):
-        arms.setdefault((run.manifest["precision"], run.manifest["seed"]), []).append((run, paths))
+    lineup = Lineup(list(runs))
+    for run, column, paths in zip(runs, lineup.columns, lineup.paths, strict=True):
+        if lineup.columns.count(column) == len(ARMS):  # A dataset counts once it has all three.
+            arm = run.manifest["precision"], run.manifest["seed"]
+            arms.setdefault(arm, []).append((run, paths))
     rows = {}
-    for method in runs[0].methods:
+    for method in runs[0].methods if arms else ():
         exact, mixed, reseeded = (
-            [run.scores(method, paths) for run, paths in arms[arm]]
-            for arm in (("float32", 0), ("mixed", 0), ("mixed", 1))
+            [run.scores(method, paths) for run, paths in arms[arm]] for arm in ARMS
         )
         added = np.concatenate(
             [a.confidence - b.confidence for a, b in zip(mixed, exact, strict=True)]

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from uctpt_book.experiments import EXPERIMENTS, Variant, variant
+from uctpt_book.precision import ARMS
 from uctpt_core.data.catalogue import PACS
 from uctpt_core.method.presets import PAPER_METHODS, preset
 
@@ -71,7 +72,7 @@ REPRODUCTION: dict[str, list[Recording]] = {
         Recording(model, name, _ROWS[model], 100, precision, seed)
         for model in ("ViT-B-16", "RN50")
         for name in ("flowers102", "eurosat")
-        for precision, seed in (("float32", 0), ("mixed", 0), ("mixed", 1))
+        for precision, seed in ARMS
     ],
     "table-1": [
         Recording("ViT-B-16", name, _ROWS["ViT-B-16"], keep=("geometry",)) for name in COMPLETE_SETS

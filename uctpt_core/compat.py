@@ -52,11 +52,13 @@ MOVED_NAMES = {
         "uctpt_book.simulation:", "RESAMPLES resample_counts resampled interval"
     ),
     "evaluation.records": {"FORMAT": "uctpt_core.evaluation.manifest:FORMAT"},
+    "evaluation.runner": {"LIBRARIES": "uctpt_core.evaluation.describing:LIBRARIES"},
     "evaluation.writer": {"differences": "uctpt_core.evaluation.manifest:differences"},
     "method.settings": _all_in("uctpt_core.method.options:", _OPTION_TYPES),
     "models.hardware": {"FULL": "uctpt_core.errors:FULL"},
     "report.tables": {
         "mean_text": "uctpt_book.means:mean_text",
+        "report_text": "uctpt_core.report.text:report_text",
         "scores_of": "uctpt_book.results:scores_of",
     },
 }

@@ -38,7 +38,8 @@ from uctpt_core.files import check_folder, check_output
 from uctpt_core.method.presets import PAPER_METHODS, preset
 from uctpt_core.report.comparison import compare
 from uctpt_core.report.export import check_is_an_export, prediction_rows, write_csv
-from uctpt_core.report.tables import inputs_of, report_text, summarise
+from uctpt_core.report.tables import inputs_of, summarise
+from uctpt_core.report.text import report_text
 
 NAMES_SHOWN = 5
 

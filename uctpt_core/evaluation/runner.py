@@ -1,28 +1,25 @@
 """Running methods over a dataset, resumably, in one process or several."""
 
-import hashlib
-import json
 import os
 import sys
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from uctpt_core import __version__
 from uctpt_core.classifier import Panel, read_source
 from uctpt_core.data.cache import FeatureCache
 from uctpt_core.data.dataset import Dataset, Item, balanced_order
 from uctpt_core.data.loading import PathLike, load_dataset
 from uctpt_core.errors import InputError, unknown
-from uctpt_core.evaluation.behaviour import behaviour_of, undeclared_memory
+from uctpt_core.evaluation.behaviour import undeclared_memory
+from uctpt_core.evaluation.describing import describe_method, describe_run
 from uctpt_core.evaluation.diagnostics import EXTRAS, record_values
-from uctpt_core.evaluation.manifest import FORMAT, MANIFEST, describe_dataset, same_functions
+from uctpt_core.evaluation.manifest import MANIFEST, same_functions
 from uctpt_core.evaluation.records import Run, load_run
 from uctpt_core.evaluation.resuming import check_resumable, name_on_resuming
 from uctpt_core.evaluation.streams import Stream, streams_of
@@ -34,7 +31,6 @@ from uctpt_core.models.mixed import has_bfloat16
 from uctpt_core.models.model import Model
 
 LONG_RUN = 5000  # crops
-LIBRARIES = ("torch", "torchvision", "open_clip_torch", "timm", "transformers", "numpy", "pillow")
 
 
 def run(
@@ -106,7 +102,7 @@ def run(
     wanted = set(dict(dataset.items) if only is None else only)
     ordered = [item for item in balanced_order(dataset.items, subset_seed) if item.path in wanted]
     items = ordered[:limit][rank::shards]
-    manifest = _manifest(panel, dataset, keep, subset_seed)
+    manifest = describe_run(panel, dataset, keep, subset_seed)
     if stored:
         check_resumable(stored, manifest, panel, dataset, items)
     items, streams = streams_of(panel, Path(out), stored, items)
@@ -118,7 +114,7 @@ def run(
         writer.flush()
     writer.merge()
     for label in settings.keys() - streams.keys():  # It may have begun to remember only later.
-        if not same_functions(manifest["methods"][label], _entry(panel, label)):
+        if not same_functions(manifest["methods"][label], describe_method(panel, label)):
             raise undeclared_memory(f"After this run, {label}")
     return load_run(out)
 
@@ -218,45 +214,3 @@ def _rows(
         row = {"method": name, "path": item.path, "label": item.label, "file_bytes": size}
         rows.append(row | record_values(prediction, keep, panel.towers[name].manual))
     return rows
-
-
-def _manifest(
-    panel: Panel, dataset: Dataset, keep: Collection[str], subset_seed: int
-) -> dict[str, Any]:
-    model = panel.model
-    versions = {"uctpt": __version__, "python": sys.version.split()[0]}
-    versions |= {name: version(name) for name in LIBRARIES}
-    return {
-        "format": FORMAT,
-        "dataset": describe_dataset(replace(dataset, classes=panel.classes)),
-        "model": {key: getattr(model, key) for key in ("name", "label", "fingerprint", "scale")},
-        "preprocessing": json.loads(json.dumps(model.preprocessing)),  # Tuples become lists.
-        "precision": model.hardware.precision,
-        "seed": panel.seed,
-        "subset_seed": subset_seed,
-        "keep": sorted(set(keep)),
-        "environments": [
-            {
-                "device": model.hardware.device.type,
-                "hardware": model.hardware.describe(),
-                "versions": versions,
-            }
-        ],
-        "skipped": {},
-        "methods": {name: _entry(panel, name) for name in panel.methods},
-    }
-
-
-def _entry(panel: Panel, name: str) -> dict[str, Any]:
-    """What a run stores of one method."""
-    settings, checkpoint = panel.methods[name], None
-    if settings.checkpoint:
-        checkpoint = hashlib.sha256(Path(settings.checkpoint).expanduser().read_bytes()).hexdigest()
-    entry = {
-        "settings": settings.describe(),
-        "random_mapper": panel.conditioned(name),
-        "checkpoint_sha256": checkpoint,
-    }
-    if settings.own_functions:
-        entry["behaviour"] = behaviour_of(settings, panel.model, len(panel.classes))
-    return entry | {"order": "shuffled"} if settings.depends_on_order else entry

@@ -1,4 +1,4 @@
-"""A run's metrics, as data and as text."""
+"""A run's metrics with their intervals, and the words for how it was made."""
 
 import warnings
 import zlib
@@ -127,7 +127,8 @@ class NoOracle(UserWarning):
     """Says why a summary has no temperature oracle."""
 
 
-def _start_of(run: Run, method: str) -> list[Any]:
+def start_of(run: Run, method: str) -> list[Any]:
+    """All that decides a method's starting prompt."""
     entry = run.manifest["methods"][method]
     settings = settings_of(entry) | {"checkpoint": entry["checkpoint_sha256"]}
     return [settings[name] for name in ZERO_SHOT_READS]
@@ -136,7 +137,7 @@ def _start_of(run: Run, method: str) -> list[Any]:
 def _own_baseline(run: Run, method: str) -> str:
     untuned = [name for name, entry in run.manifest["methods"].items() if is_zero_shot(entry)]
     untuned.sort(key=lambda name: name != "zero-shot")
-    own = [name for name in untuned if _start_of(run, name) == _start_of(run, method)]
+    own = [name for name in untuned if start_of(run, name) == start_of(run, method)]
     return (own or untuned or (["zero-shot"] if "zero-shot" in run.methods else run.methods))[0]
 
 
@@ -245,52 +246,3 @@ def options_text(run: Run, shown: Mapping[str, str] | None = None) -> list[str]:
         if rest := {option: value for option, value in options.items() if option not in common}:
             lines.append(f"{shown[method]}: {spelled(rest)}")
     return lines
-
-
-def report_text(
-    run: Run, baseline: str | None = None, bins: int = BINS, progress: bool = False
-) -> str:
-    """What ``uctpt report`` prints for one run."""
-    with warnings.catch_warnings(record=True, action="always", category=NoOracle) as notes:
-        summary = summarise(run, baseline, oracle=True, bins=bins, progress=progress)
-    blocks = ["\n".join([provenance(run, summary.n.max()), *options_text(run)])]
-    if rows := [row for _, row in summary.iterrows() if row.labelled]:
-        blocks += _metric_tables(run, rows) + [str(note.message) for note in notes]
-        blocks.append(
-            f"Percent, except Brier and NLL, with {bins} bins. Brackets are conservative 95% "
-            "intervals. The floor is\nthe ECE that a perfectly calibrated model would show on this "
-            "many images. Gap is confidence minus\naccuracy, and Debiased the root mean square "
-            "calibration error with the noise taken out."
-        )
-    else:
-        counts = ", ".join(f"{row.method}: {row.n}" for row in summary.itertuples())
-        blocks.append(f"No labelled images, so no metrics ({counts}). Export with --csv FILE.")
-    if any(map(run.has_memory, run.methods)):
-        blocks.append(DAGGER)
-    if skipped := run.manifest["skipped"]:
-        lines = [f"  {path}: {reason}" for path, reason in sorted(skipped.items())]
-        blocks.append("\n".join([f"Skipped {len(skipped)} unreadable:", *lines]))
-    return "\n\n".join(blocks)
-
-
-def _metric_tables(run: Run, rows: list[pd.Series]) -> list[str]:
-    """The main metrics with their intervals, the others without, and the paired differences."""
-    leading, main, others = ("accuracy", "ece", "gap"), {}, {}
-    paired: dict[str, dict[str, Any]] = {}
-    for row in rows:
-        main[row.label] = {"n": row.labelled} | {
-            HEADINGS[m]: with_interval(row, m) for m in leading
-        }
-        main[row.label]["ECE floor"] = number(row.ece_floor, "ece")
-        others[row.label] = {
-            HEADINGS[m]: number(row[m], m) for m in ALL_METRICS if m not in leading
-        }
-        if row.method != row.baseline and pd.notna(row.get("delta_ece")):
-            heading = f"Paired differences from {row.baseline}"
-            is_ours = row.method != ORACLE and "imported" not in run.manifest["methods"][row.method]
-            if is_ours and _start_of(run, row.method) != _start_of(run, row.baseline):
-                heading += ", which starts from another prompt"
-            cells = {HEADINGS[m]: with_interval(row, f"delta_{m}") for m in (*PAIRED, "gap")}
-            paired.setdefault(heading, {})[row.label] = cells
-    tables = [pd.DataFrame(cells).T.to_string() for cells in (main, others)]
-    return tables + [f"{h}:\n{pd.DataFrame(cells).T.to_string()}" for h, cells in paired.items()]
