@@ -18,6 +18,7 @@ parts:
   - caption: Results
     chapters:
       - file: notebooks/09_main_results
+      - file: notebooks/22_complete_sets
       - file: notebooks/20_siglip
       - file: notebooks/10_shift
       - file: notebooks/11_prompts_and_seeds

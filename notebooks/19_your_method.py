@@ -3,7 +3,7 @@
 #
 # A method here has four parts that you can replace with a function of your own: the objective, the
 # prediction, the regularisers and the gate. This page writes a new loss and a new prediction rule,
-# one cell each, and compares them with the rivals.
+# one cell each, and compares them with the rivals. It ends with a method that learns from earlier images.
 
 # %% tags=["hide-cell"]
 # On Colab, this fetches the project and installs it beside Colab's own packages.
@@ -31,6 +31,7 @@ if not find_spec("uctpt_core"):
 profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
 
 # %% tags=["hide-input"]
+import numpy as np
 import pandas as pd
 import torch
 from skimage import data
@@ -38,6 +39,10 @@ from skimage import data
 import uctpt_core as uctpt
 from uctpt_book.display import say, show
 from uctpt_book.study import Study
+from uctpt_core.evaluation.metrics import Scores, measure
+from uctpt_core.method.untuned import Tda
+from uctpt_core.report.lineup import Lineup
+from uctpt_core.report.tables import hardware_of
 
 study = Study(profile)
 model, classes = study.model, ["cat", "lynx", "fox", "dog", "rabbit"]
@@ -125,8 +130,65 @@ show(
 )
 
 # %% [markdown]
-# [From an idea to a paper's table](21_idea_to_table.ipynb) takes the same loss on to labelled images. From a terminal, put the function
-# in a file and pass `--set objective=my.py:renyi`.
+# ## A method with memory
+#
+# A method may also learn from the test images that came before. TDA keeps the surest of them, and lets
+# them vote. That often raises the accuracy, and the confidence even more. So here is an idea of our own:
+# take the mean of TDA's probabilities and zero-shot's. An object declares its memory with
+# `state_dict` and `load_state_dict`, and a run then shuffles the images and can resume it.
+
+
+# %%
+class HalfTda:
+    def __init__(self):
+        self.tda = Tda()
+
+    def __call__(self, state):
+        return (self.tda(state).softmax(-1) + state.logits[0].softmax(-1)).div(2).log()
+
+    def state_dict(self):
+        return self.tda.state_dict()
+
+    def load_state_dict(self, saved):
+        self.tda.load_state_dict(saved)
+
+
+settings = {name: uctpt.settings_for(model, name) for name in ("zero-shot", "tda")}
+settings["ours"] = uctpt.settings_for(model, "zero-shot", prediction=HalfTda(), views=1)
+panel = uctpt.Panel(model, classes, settings)
+for photo in (data.chelsea()[:200, :200], data.chelsea()):
+    p = {name: one.probabilities for name, one in panel(photo).items()}
+    assert torch.allclose(p["ours"], (p["tda"] + p["zero-shot"]) / 2, atol=1e-6)
+
+# %% [markdown]
+# So its results follow from the stored records of those two, with CLIP. We picked the idea by its figures
+# on Flowers102, Caltech101 and EuroSAT with ViT-B/16. Only the other rows can test it.
+
+# %% tags=["hide-input"]
+picked_on = [run for run in study.reproduction("tda") if "zero-shot" in run.methods]
+runs, rows = picked_on + study.reproduction("unseen"), {}
+for run in runs:
+    plain, tda = run.scores("zero-shot"), run.scores("tda")
+    half = Scores(np.log((plain.probabilities + tda.probabilities) / 2), plain.labels)
+    (title,) = Lineup([run]).titles.values()
+    name = f"{title}, {run.manifest['model']['name']}, {len(plain):,} images"
+    rows[f"{name} (picked on)" if run in picked_on else name] = {
+        f"{heading}, {method}": measure(scores, metric)
+        for metric, heading in {"accuracy": "Accuracy", "ece": "ECE"}.items()
+        for method, scores in {"zero-shot": plain, "TDA": tda, "ours": half}.items()
+    }
+source = f"Measured with CLIP in float32 on {' and '.join(hardware_of(runs))}, in percent."
+show(pd.DataFrame(rows).T, f"One order of the images. {source}", 1)
+orders = uctpt.compare(study.reproduction("tda"), methods=["tda"])
+show(orders.table(), orders.caption, fold="TDA over three orders")
+
+# %% [markdown]
+# **The idea has not passed its test.** Where we picked it, it keeps TDA's accuracy with about
+# zero-shot's ECE or less. On Pets it gains no accuracy, nor does TDA, and those few images of the training
+# split cannot settle ECE. RN50, PACS and ImageNet are not recorded yet: `uctpt record unseen` adds them.
+#
+# [From an idea to a paper's table](21_idea_to_table.ipynb) takes the Rényi loss on to labelled images.
+# From a terminal, put the function in a file and pass `--methods ours=tpt --set ours.objective=my.py:renyi`.
 #
 # ## Limits
 #
