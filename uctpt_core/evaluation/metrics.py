@@ -97,7 +97,7 @@ def bin_index(p: np.ndarray, bins: int = BINS) -> np.ndarray:
 
 
 def binned(scores: Scores) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each bin's size, its accuracy and its |accuracy - confidence|, [B] each; 0 when empty."""
+    """Each bin's size, its accuracy and its ``|accuracy - confidence|``, [B] each; 0 when empty."""
     index = bin_index(scores.confidence, scores.bins)
     sizes = np.bincount(index, minlength=scores.bins)
     right, sure = (
