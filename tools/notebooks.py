@@ -91,7 +91,7 @@ def with_roles(markdown: str) -> str:
     A link's title says what it stands for: a name in the API, an equation or a reference.
     """
     link = r'\[([^\]]+)\]\([^ )]+\s+"({})"\)'
-    markdown = re.sub(link.format(r"uctpt_core[\w.]+"), _api_role, markdown)
+    markdown = re.sub(link.format(r"uctpt_(?:core|book)[\w.]+"), _api_role, markdown)
     markdown = re.sub(link.format(r"eq-[\w-]+"), r"\1 {eq}`\2`", markdown)
     markdown = re.sub(r"\(" + link.format(r"\w+") + r"\)", r"{cite:p}`\2`", markdown)
     return re.sub(r"\$\$ <!-- (eq-[\w-]+) -->", r"$$ (\1)", markdown)
