@@ -21,6 +21,7 @@ sphinx:
     html_theme_options: {navbar_persistent: []}
     html_context: {default_mode: auto}
     html_js_files: [book.js]
+    math_eqref_format: explained here
     myst_heading_anchors: 3
     nb_render_markdown_format: myst
     viewcode_follow_imported_members: true

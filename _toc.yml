@@ -5,7 +5,6 @@ parts:
     chapters:
       - file: notebooks/00_quick_start
       - file: notebooks/01_one_step
-      - file: notebooks/17_findings
   - caption: Understand
     chapters:
       - file: notebooks/02_calibration
@@ -18,12 +17,8 @@ parts:
   - caption: Results
     chapters:
       - file: notebooks/09_main_results
-      - file: notebooks/22_complete_sets
-      - file: notebooks/20_siglip
       - file: notebooks/10_shift
       - file: notebooks/11_prompts_and_seeds
-  - caption: Ablations and cost
-    chapters:
       - file: notebooks/12_ablating_the_loss
       - file: notebooks/13_ablating_the_protocol
       - file: notebooks/14_cost
@@ -31,12 +26,16 @@ parts:
     chapters:
       - file: notebooks/15_what_holds
       - file: notebooks/16_published
-      - file: book/coverage
-  - caption: Use it
+      - file: notebooks/17_findings
+  - caption: Going further
     chapters:
       - file: notebooks/18_your_images
       - file: notebooks/19_your_method
+      - file: notebooks/20_siglip
       - file: notebooks/21_idea_to_table
+  - caption: Reference
+    chapters:
+      - file: book/coverage
       - file: book/commands
       - file: book/methods
       - file: book/models

@@ -29,7 +29,7 @@ if not find_spec("uctpt_core"):
     sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
-profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 
 # %% tags=["hide-input"]
 import pandas as pd
@@ -37,16 +37,17 @@ from skimage import data
 
 import uctpt_core as uctpt
 from uctpt_book.display import draw, say, show
+from uctpt_book.names import written
 from uctpt_book.study import Study
 
-study = Study(profile, cpu_model="siglip")
+study = Study(profile)
 
 # %% [markdown]
 # ## Classify a photograph
 #
-# In the `cpu` profile, `study.model_name` is `"siglip"` ([Zhai et al., 2023](../book/references.bib "zhai2023")), a relative of CLIP that
-# is 813 MB to download. With no name, `load_model()` gives OpenAI's CLIP ViT-B/16. The photograph
-# comes with scikit-image and shows a tabby cat; we chose classes that leave the model in some doubt.
+# `study.model_name` is `"ViT-B-16"`, OpenAI's CLIP ([Radford et al., 2021](../book/references.bib "radford2021")), which is about 600 MB to
+# download. The step learns from *views* of the image, which are random crops of it. The photograph comes with
+# scikit-image and shows a tabby cat; we chose classes that leave the model in some doubt.
 
 # %%
 model = uctpt.load_model(study.model_name)
@@ -62,7 +63,7 @@ result
 # %% tags=["hide-input"]
 draw(
     result.plot(),
-    f"UC-TPT on one photograph, measured with {model.label}. A view's gate is its weight in the step.",
+    f"UC-TPT on one photograph, measured with {written(model.label)}. A view's gate is its weight in the step.",
     "Two rows of crops of a cat's face, over bars for each class before and after the step.",
 )
 
@@ -70,7 +71,8 @@ draw(
 # ## Compare methods
 #
 # A `Panel` runs several methods on one image. They share its views and their encoding, which are
-# most of the cost. Every option in [Methods and options](../book/methods.md) is a keyword, like `views` here.
+# most of the cost. *Zero-shot* is CLIP with no step, and O-TPT and CoTS are two other ways to keep TPT's
+# confidence in check. Every option in [Methods and options](../book/methods.md) is a keyword, like `views` here.
 
 # %%
 methods = ["zero-shot", "tpt", "o-tpt", "uc-tpt", "cots"]
@@ -80,16 +82,21 @@ results = uctpt.Panel(model, classes, settings)(data.chelsea())
 rows = {name: (one.label, one.confidence) for name, one in results.items()}
 show(
     pd.DataFrame(rows.values(), methods, ["label", "confidence"]),
-    f"One photograph, with {model.label}.",
+    f"One photograph, with {written(model.label)}.",
 )
 
 # %% tags=["hide-input"]
-right = sum(one.label == "tabby" for one in results.values())
-say(f"{right} of the {len(methods)} methods name the right class.")
+if profile == "cpu":  # A GPU rounds otherwise.
+    assert all(one.label != "tabby" for one in results.values())
+    assert results["tpt"].confidence > results["zero-shot"].confidence > result.confidence
+    say(
+        "CLIP gets this cat wrong, and no method puts it right. TPT makes the mistake more "
+        "confident, which is the trouble that this book is about. Here UC-TPT makes it less so."
+    )
 
 # %% [markdown]
 # ## Limits
 #
 # One photograph shows that the methods differ in confidence. It cannot show which confidence is
-# right: that takes many labelled images, as [Calibration and its metrics](02_calibration.ipynb) explains. To see inside the step
-# first, go on to [UC-TPT in plain PyTorch](01_one_step.ipynb).
+# right: that takes many labelled images, as [Calibration and its metrics](02_calibration.ipynb) explains. [Your own images](18_your_images.ipynb)
+# says which method to use in practice. To see inside the step, go on to [UC-TPT in plain PyTorch](01_one_step.ipynb).

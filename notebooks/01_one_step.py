@@ -2,13 +2,13 @@
 # # UC-TPT in plain PyTorch
 #
 # What happens between the photograph going in and the probabilities coming out? This page writes one
-# step of UC-TPT ([Anonymous, under review](../book/references.bib "uctpt")) by hand, equation by equation, on transformers' SigLIP
-# ([Zhai et al., 2023](../book/references.bib "zhai2023")). It ends by checking itself against [`uc_tpt`](../uctpt_core/uc_tpt.py "uctpt_core.uc_tpt.uc_tpt"), the
+# step of UC-TPT ([Anonymous, under review](../book/references.bib "uctpt")) by hand, equation by equation, on open_clip's copy of OpenAI's CLIP
+# ([Radford et al., 2021](../book/references.bib "radford2021")). It ends by checking itself against [`uc_tpt`](../uctpt_core/uc_tpt.py "uctpt_core.uc_tpt.uc_tpt"), the
 # library's one-page version.
 #
 # The step lowers one loss,
 #
-# $$ L = L_\text{ent} + \lambda L_\text{div}. $$ <!-- eq-total -->
+# $$ L = L_\text{ent} + \lambda L_\text{div}. \tag{21} $$ <!-- eq-total -->
 #
 # The first term asks each view of the image for a certain entropy, and listens most to the views it
 # trusts. The second pushes apart the classes that the views disagree about. The page runs on the CPU
@@ -37,68 +37,64 @@ if not find_spec("uctpt_core"):
     sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
-profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 
 # %% tags=["hide-input"]
+import logging
 import math
 
+import open_clip
 import pandas as pd
 import torch
-import transformers
 from PIL import Image
 from skimage import data
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import normalize
 
 from uctpt_book import plots
 from uctpt_book.display import draw, say, show
 from uctpt_core.data.views import ViewSettings, make_views
 
-transformers.logging.set_verbosity_error()
-transformers.logging.disable_progress_bar()
+logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # It advises getting a token.
 warnings.filterwarnings("ignore", ".*torch.jit.script")
-source = "Measured on one photograph with SigLIP ViT-B/16."
+source = "Measured on one photograph with CLIP ViT-B/16."
 
 # %% [markdown]
 # ## 1. The model
 #
 # A vision-language model has two *towers*. One turns an image into a vector, and the other a
-# sentence. Both stay frozen. We ask for plain ("eager") attention, since the faster kind lacks a
-# derivative that we will need.
+# sentence. Both stay frozen.
 
 # %%
-name = "google/siglip-base-patch16-224"
-network = transformers.AutoModel.from_pretrained(name, attn_implementation="eager")
-network.requires_grad_(False)
-tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+network = open_clip.create_model("ViT-B-16-quickgelu", pretrained="openai")
+network.eval().requires_grad_(False)
 scale = float(network.logit_scale.exp())  # turns cosines into logits
 
 # %% [markdown]
 # ## 2. How the prompt enters the text tower
 #
-# The text tower first looks up a vector for each token. SigLIP spells "a photo of a" in six tokens,
-# so the first six vectors of every sentence are the same. Those six are the *prompt*. A hook puts our
+# The text tower first looks up a vector for each token. Every sentence has a start mark and then
+# "a photo of a". The four vectors of those words are the *prompt*. A hook puts our
 # own vectors in their place, which lets a gradient reach them (Eq. 2).
 
 # %%
 classes = ["tabby", "Abyssinian", "Bengal"]  # three kinds of cat
 sentences = [f"a photo of a {name}." for name in classes]
-tokens = tokenizer(sentences, padding="max_length", return_tensors="pt").input_ids  # [C, 64]
+tokens = open_clip.tokenize(sentences)  # [C, 77]
 
-lookup = network.text_model.embeddings.token_embedding
-start = lookup(tokens[0, :6])  # [6, 768]
+lookup = network.token_embedding
+start = lookup(tokens[0, 1:5])  # [4, 512]
 
 
 def encode_text(prompt):
-    """From a prompt [6, 768] to a unit vector for each class, [C, 768]."""
+    """From a prompt [4, 512] to a unit vector for each class, [C, 512]."""
 
     def put_prompt(module, inputs, words):
-        return torch.cat([prompt.expand(len(words), -1, -1), words[:, 6:]], dim=1)
+        return torch.cat([words[:, :1], prompt.expand(len(words), -1, -1), words[:, 5:]], dim=1)
 
     with lookup.register_forward_hook(put_prompt):
-        return normalize(network.text_model(tokens).pooler_output, dim=-1)
+        return normalize(network.encode_text(tokens), dim=-1)
 
-
-tokenizer.convert_ids_to_tokens(tokens[0, :9])
 
 # %% [markdown]
 # ## 3. Views, and a first prediction
@@ -108,10 +104,10 @@ tokenizer.convert_ids_to_tokens(tokens[0, :9])
 # ([Hendrycks et al., 2020](../book/references.bib "hendrycks2020augmix")). Each is classified on its own, by its cosine with each class (Eq. 3).
 
 # %%
-settings = ViewSettings(count=64, mean=(0.5,) * 3, std=(0.5,) * 3, resize_mode="squash")
+settings = ViewSettings(64, mean=open_clip.OPENAI_DATASET_MEAN, std=open_clip.OPENAI_DATASET_STD)
 views = make_views(Image.fromarray(data.chelsea()), settings)  # [64, 3, 224, 224]
-image = torch.cat([network.vision_model(some).pooler_output for some in views.split(4)])
-image = normalize(image, dim=-1)  # [64, 768]
+image = torch.cat([network.encode_image(some) for some in views.split(4)])
+image = normalize(image, dim=-1)  # [64, 512]
 
 
 def predict(prompt):
@@ -120,13 +116,13 @@ def predict(prompt):
 
 
 prompt = start.clone().requires_grad_()
-text = encode_text(prompt)  # [C, 768]
+text = encode_text(prompt)  # [C, 512]
 cosines = image @ text.T  # [64, C]
 p = (scale * cosines).softmax(-1)
 
 # %% [markdown]
 # The paper next conditions the prompt on the image (Eq. 7). As printed, that changes nothing on CLIP
-# or SigLIP ([Shallow conditioning](05_conditioning.ipynb)), so we pass over it.
+# ([Shallow conditioning](05_conditioning.ipynb)), so we pass over it.
 #
 # ## 4. Three uncertainties
 #
@@ -141,7 +137,7 @@ u_align = 1 - cosines.amax(-1)  # [64]
 
 # %%
 random = torch.Generator().manual_seed(0)
-noise = torch.randn(64, 5, 768, generator=random)
+noise = torch.randn(64, 5, 512, generator=random)
 
 noisy = normalize(image[:, None] + 0.01 * noise, dim=-1)  # five noisy copies of each view
 u_variance = (scale * noisy @ text.T).softmax(-1).var(1, correction=0).sum(-1)  # [64]
@@ -152,8 +148,9 @@ u_variance = (scale * noisy @ text.T).softmax(-1).var(1, correction=0).sum(-1)  
 # probability.
 
 # %%
-probe = torch.randn(6, 768, generator=random).sign()
-_, moved = torch.func.jvp(predict, (start,), (probe,))  # how p moves along the probe, [64, C]
+probe = torch.randn(4, 512, generator=random).sign()
+with sdpa_kernel(SDPBackend.MATH):  # The faster kinds of attention lack this derivative.
+    _, moved = torch.func.jvp(predict, (start,), (probe,))  # how p moves along the probe, [64, C]
 
 mass_of_likelier = (p[:, None, :] * (p[:, None, :] > p[:, :, None])).sum(-1)
 is_likely = mass_of_likelier < 0.999
@@ -175,7 +172,8 @@ order = gate.argsort(descending=True)
 shown = [*order[:4], *order[-4:]]
 titles = [f"{classes[p[i].argmax()]} {p[i].max().item():.2f}\ngate {gate[i]:.2f}" for i in shown]
 figure, axes = plots.panels(4, 2, height=2)
-plots.pictures(axes, [(views[i].permute(1, 2, 0) / 2 + 0.5).clamp(0, 1) for i in shown], titles)
+pixels = views.permute(0, 2, 3, 1) * torch.tensor(settings.std) + torch.tensor(settings.mean)
+plots.pictures(axes, [pixels[i].clamp(0, 1) for i in shown], titles)
 draw(
     figure,
     f"The four most trusted views, above the four least trusted, each with its answer. {source}",
@@ -198,7 +196,7 @@ entropy_loss = (gate * (entropy - target) ** 2).mean()
 # classes apart, and the harder the less alike they were to begin with (Eq. 19 and 20).
 
 # %%
-named = text[p.argmax(-1)]  # the vector of the class that each view names, [64, 768]
+named = text[p.argmax(-1)]  # the vector of the class that each view names, [64, 512]
 first, second = torch.triu_indices(64, 64, offset=1)
 similarity = (named @ named.T)[first, second]
 diversity_loss = ((1 - similarity.detach()) * similarity).mean()
@@ -226,7 +224,9 @@ show(pd.DataFrame({"before": before, "after": after}, classes), f"Probabilities.
 # %%
 from uctpt_core.uc_tpt import uc_tpt
 
-assert torch.allclose(after, uc_tpt(image, encode_text, start, scale, noise, probe), atol=1e-4)
+with sdpa_kernel(SDPBackend.MATH):
+    theirs = uc_tpt(image, encode_text, start, scale, noise, probe)
+assert torch.allclose(after, theirs, atol=1e-4)
 
 # %% [markdown]
 # ## Finding
@@ -235,9 +235,10 @@ assert torch.allclose(after, uc_tpt(image, encode_text, start, scale, noise, pro
 answer, dissenters = classes[after.argmax()], int((p.argmax(-1) != before.argmax()).sum())
 # Undo the weight decay, to see the move itself.
 move = (prompt.detach() - start * (1 - 5e-3 * 0.01)).abs()
+assert answer != "tabby" and dissenters > 0 and abs(move.median() - 5e-3) < 1e-4
 say(
-    f"The cat is a tabby, so the answer, *{answer}*, is {'right' if answer == 'tabby' else 'wrong'}. "
-    f"The step took its probability from {before[after.argmax()]:.2f} to {after.max():.2f}. "
+    f"The cat is a tabby, and CLIP takes it for an {answer}. "
+    f"The step took that answer's probability from {before[after.argmax()]:.2f} to {after.max():.2f}. "
     f"Of the 64 views, {dissenters} named another class, which is what the second loss acts on.\n\n"
     f"The median coordinate of the prompt moved by {move.median():.4f}, which is the learning rate. "
     "AdamW's first step has that length whatever the size of the gradient. So the loss chooses only "

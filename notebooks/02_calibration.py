@@ -10,7 +10,7 @@
 # Sort $n$ predictions into $B = 20$ bins $S_b$ by confidence. The expected calibration error, ECE, is the
 # gap between accuracy and confidence, averaged over the images:
 #
-# $$ \text{ECE} = \sum_b \frac{|S_b|}{n} \bigl| \text{acc}(S_b) - \text{conf}(S_b) \bigr|. $$ <!-- eq-ece -->
+# $$ \text{ECE} = \sum_b \frac{|S_b|}{n} \bigl| \text{acc}(S_b) - \text{conf}(S_b) \bigr|. \tag{23} $$ <!-- eq-ece -->
 #
 # That is [`ece`](../uctpt_core/evaluation/metrics.py "uctpt_core.evaluation.metrics.ece"). Its relatives change one thing each.
 #
@@ -48,7 +48,7 @@ if not find_spec("uctpt_core"):
     sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
-profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 
 # %% tags=["hide-input"]
 import numpy as np
@@ -131,6 +131,7 @@ show(worst, "Simulated: percent of 200 intervals that hold the truth, by images.
 # ## Finding
 
 # %% tags=["hide-input"]
+assert floors[2] > 2.5 * floors[4] and usual[400, "ece"] < 50 and worst.min().min() > 90
 say(
     f"On {sizes[2]} images, perfect calibration scores an ECE of {floors[2]:.1f}. On "
     f"{sizes[4]:,} it scores {floors[4]:.1f}. The ECE of a subset therefore cannot be compared "
@@ -139,8 +140,13 @@ say(
 )
 
 # %% [markdown]
-# So the tables in this book show the floor beside ECE, and compare methods by *paired* differences,
-# for which both methods see the same images. `uctpt report` gives the same intervals.
+# So this book asks two different questions.
+#
+# - **Are the paper's figures right?** They are about particular test sets. On a complete one we have the
+#   same images, so we put the two ECEs side by side, with no interval.
+# - **What will happen on new images?** That takes intervals. Those of the ECE are wide, so we fold them
+#   away, and lead with the confidence, the NLL and the Brier score. We compare methods by *paired*
+#   differences, for which both see the same images. `uctpt report` gives the same intervals.
 #
 # ## Limits
 #

@@ -9,7 +9,7 @@
 #
 # ## The equation
 #
-# With no label to aim at, TPT aims at certainty. It keeps the tenth of the views with the lowest
+# With no label to aim at, TPT aims at certainty. It makes 64 random crops of the image, called *views*. It keeps the tenth with the lowest
 # entropy, $S$, and lowers the entropy of their mean prediction:
 #
 # $$ L_\text{TPT} = H\Bigl(\frac{1}{|S|} \sum_{i \in S} p_i\Bigr). $$ <!-- eq-tpt -->
@@ -41,16 +41,15 @@ if not find_spec("uctpt_core"):
     sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
-profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 
 # %% tags=["hide-input"]
 import pandas as pd
 import torch
 
-from uctpt_book.display import say, show
-from uctpt_book.findings import effect, sample
+from uctpt_book.display import show
 from uctpt_book.means import mean_text
-from uctpt_book.study import INTERVALS, Study, fold_of
+from uctpt_book.study import INTERVALS, Study
 from uctpt_core.method.objectives import marginal_entropy
 
 study = Study(profile)
@@ -75,38 +74,36 @@ marginal_entropy(logits, gate=torch.ones(1)).backward()
 #
 # If that is the whole story, TPT should add confidence to wrong answers as well as to right ones.
 
+
 # %%
-found = study.results("main")
-for results in found:
-    before = results.frame("zero-shot").correct.map({True: "right", False: "wrong"})
-    gains = {}
-    for method in ("tpt", "o-tpt", "uc-tpt"):
-        frame = results.frame(method)
-        gain = 100 * (frame.confidence - frame.confidence_before)
-        gains[method] = gain.groupby(before).apply(mean_text, digits=1)
-    caption = "Points of confidence gained, by whether zero-shot was right."
-    show(
-        pd.DataFrame(gains).T,
-        f"{caption} {results.source} {INTERVALS}",
-        fold=fold_of(results, found),
-    )
+def confidence_gained(results, method):
+    """In points, for the images that zero-shot gets right and for those it gets wrong."""
+    before, after = results.frame("zero-shot"), results.frame(method)
+    gain = 100 * (after.confidence - before.confidence)
+    return gain.groupby(before.correct.map({True: "Right answers", False: "Wrong answers"}))
+
+
+results = study.clip("main")
+gains = {
+    m: confidence_gained(results, m).apply(mean_text, digits=1) for m in ("tpt", "o-tpt", "uc-tpt")
+}
+show(pd.DataFrame(gains).T, f"Points of confidence gained. {results.source} {INTERVALS}")
 
 # %% [markdown]
 # ## Finding
 
 # %% tags=["hide-input"]
-for results in found:
-    confidence, accuracy = (
-        effect(results, "tpt", metric, "zero-shot") for metric in ("confidence", "accuracy")
-    )
-    say(f"With {sample(results)}, TPT {confidence} and {accuracy}.")
+stored = study.stored.clip("main")
+right, wrong = confidence_gained(stored, "tpt").mean()
+assert wrong > right > 0 and stored.direction("tpt", "gap", "zero-shot") == "higher"
+study.finding(
+    f"**TPT makes wrong answers more confident too.** It adds {right:.0f} points of confidence where "
+    f"zero-shot was right, and {wrong:.0f} where it was wrong. So its confidence rises faster than "
+    "its accuracy, which is what the next methods try to hold back."
+)
 
 # %% [markdown]
-# TPT's loss rewards confidence in whichever answer leads, right or wrong. Where confidence then rises
-# faster than accuracy, calibration suffers. That is what the next methods try to hold back.
-#
 # ## Limits
 #
-# The small model is overconfident before any tuning, and so are CLIP and SigLIP on EuroSAT. There,
-# anything that lowers their confidence will lower their ECE. CLIP starts nearer to calibration on most
-# of the paper's sets, and there less confidence need not be better.
+# Right answers start nearer to full confidence, so they have less room to gain. And less confidence is
+# not always better: CLIP starts close to calibrated on most of the paper's sets.

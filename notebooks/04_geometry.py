@@ -46,7 +46,7 @@ if not find_spec("uctpt_core"):
     sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
-profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 
 # %% tags=["hide-input"]
 import numpy as np
@@ -153,6 +153,11 @@ draw(
     "Computed: the twelve points in three dimensions, each joined to its nearest neighbours.",
     "Three spheres. C-TPT and O-TPT leave some points in close pairs; A-TPT makes an icosahedron.",
 )
+
+# %% tags=["remove-cell"]
+assert slopes["o-tpt"][2] < 0.1 and np.allclose(slopes["a-tpt"], 1, atol=0.01)
+assert abs(angles["C = 4, d = 8"]["o-tpt"] - 90) < 1
+assert found["a-tpt"] > 60 > 1.5 * max(found["o-tpt"], found["c-tpt"])
 
 # %% [markdown]
 # ## Finding

@@ -9,7 +9,7 @@
 # $z^{(1)}$. A small network maps it to one number for each of the $m$ prompt tokens
 # ([`inject`](../uctpt_core/method/conditioning.py "uctpt_core.method.conditioning.inject")):
 #
-# $$ q = W_2 \, \text{GELU}(W_1 z^{(1)}) \in \mathbb{R}^m. $$ <!-- eq-mapper -->
+# $$ q = W_2 \, \text{GELU}(W_1 z^{(1)}) \in \mathbb{R}^m. \tag{22} $$ <!-- eq-mapper -->
 #
 # After the text tower's first block, $q_j$ is added to every channel of token $j$. The paper
 # describes no training for $W_1$ and $W_2$, so we draw them from the seed and leave them frozen.
@@ -38,7 +38,7 @@ if not find_spec("uctpt_core"):
     sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
-profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 
 # %% tags=["hide-input"]
 import numpy as np
@@ -46,8 +46,8 @@ import pandas as pd
 import torch
 from torch.nn.functional import layer_norm
 
-import uctpt_core as uctpt
 from uctpt_book.display import show
+from uctpt_book.names import written
 from uctpt_book.study import Study
 
 study = Study(profile)
@@ -68,30 +68,29 @@ layer_norm(torch.stack([token, token + 10]), [3])
 #
 # ### Does the injection reach the features?
 #
-# The argument concerns the architecture and not the weights, so random weights can test it. We add
-# one number to each prompt token, and then a whole vector, and look at the text features.
+# We add one number to each prompt token, and then a whole vector, and look at the text features.
 
 # %%
 from uctpt_core.engine.prompted import PromptedModel
 
-changes = {}
-for model in (uctpt.load_model("ViT-B-16:random", precision="float32"), study.model):
-    towers = PromptedModel(model, ["cat", "dog", "fox"])
-    (encode,), _ = towers.text_parts(layer=1)
-    normal = np.random.default_rng(0).normal(size=towers.prompt.shape)
-    vectors = torch.tensor(normal).to(towers.prompt)
-    offsets = {"one number a token": vectors[:, :1].expand_as(vectors), "a vector a token": vectors}
-    changes[model.label] = {
-        name: float((encode(towers.prompt, offset) - encode(towers.prompt)).abs().max())
-        for name, offset in offsets.items()
-    }
-show(pd.DataFrame(changes).T, "Measured: the largest change in any text feature.", 4)
+towers = PromptedModel(study.model, ["cat", "dog", "fox"])
+(encode,), _ = towers.text_parts(layer=1)
+vectors = torch.tensor(np.random.default_rng(0).normal(size=towers.prompt.shape)).to(towers.prompt)
+offsets = {"One number a token": vectors[:, :1].expand_as(vectors), "A vector a token": vectors}
+changes = {
+    name: float((encode(towers.prompt, offset) - encode(towers.prompt)).abs().max())
+    for name, offset in offsets.items()
+}
+caption = f"Measured with {written(study.model.label)}: the largest change in any text feature."
+show(pd.DataFrame(changes, ["Change"]).T, caption, 4)
 
 # %% [markdown]
 # ### Figure 3
 #
 # This figure compares shallow conditioning with deeper and with none. On CLIP the printed
-# form would give equal bars by construction, so we also try a vector for each token.
+# form would give equal bars by construction, so we also try a vector for each token, which we call the
+# *vector form*. In the tables, *same signs* is the share of the prompt's coordinates that two steps move the
+# same way ([Ablating the loss](12_ablating_the_loss.ipynb)).
 
 # %%
 study.claims("Figure 3")
@@ -102,13 +101,24 @@ study.differences(found, against="none")
 
 # %% [markdown]
 # ## Finding
-#
-# As printed, the injection changes nothing on CLIP. It does act on a BERT text tower, such as
-# BiomedCLIP's or the small model's, because there the LayerNorm comes after each block's sum. The
-# library therefore skips it on CLIP and SigLIP, and the small model, as CLIP's stand-in, runs without it.
-#
+
+# %% tags=["hide-input"]
+stored = study.stored.clip("conditioning")
+signs = stored.same_signs("vector", "none").mean()
+assert stored.same_signs("scalar, as printed", "none").min() == 100
+assert profile != "cpu" or changes["One number a token"] < 1e-5 < changes["A vector a token"]
+assert stored.direction("vector", "nll", "none") == "lower" and signs < 99
+assert stored.direction("vector", "confidence", "none") == "unresolved"
+study.finding(
+    "**As printed, the conditioning changes nothing on CLIP**, so the library skips it there. It does "
+    "act on a BERT text tower, such as BiomedCLIP's, whose LayerNorm comes after each block's sum. "
+    f"Our vector form turns {100 - signs:.0f}% of the step's signs on CLIP. That lowers the NLL on "
+    f"these {stored.images} images, but it is one draw of an untrained mapper, so it may be luck."
+)
+
+# %% [markdown]
 # ## Limits
 #
 # The paper reports gains from conditioning on CLIP, so its code presumably does something that its
 # equations do not say. That code is not public. The vector form is our guess, and an untrained
-# mapper can only add noise that depends on the image.
+# mapper knows nothing about the image that it reads.

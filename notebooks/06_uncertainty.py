@@ -9,32 +9,32 @@
 # A view may resemble no class at all
 # ([`alignment_uncertainty`](../uctpt_core/method/uncertainty.py "uctpt_core.method.uncertainty.alignment_uncertainty")):
 #
-# $$ U_\text{align} = 1 - \max_c \cos(z, v_c). $$ <!-- eq-align -->
+# $$ U_\text{align} = 1 - \max_c \cos(z, v_c). \tag{9} $$ <!-- eq-align -->
 #
 # Its prediction may wobble when Gaussian noise is added to $z$, $K = 5$ times
 # ([`variance_uncertainty`](../uctpt_core/method/uncertainty.py "uctpt_core.method.uncertainty.variance_uncertainty")):
 #
-# $$ U_\text{var} = \frac{1}{K} \sum_k \lVert p^{(k)} - \bar p \rVert^2. $$ <!-- eq-variance -->
+# $$ U_\text{var} = \frac{1}{K} \sum_k \lVert p^{(k)} - \bar p \rVert^2. \tag{12} $$ <!-- eq-variance -->
 #
 # Or it may swing when the prompt $P$ moves
 # ([`jacobian_uncertainty`](../uctpt_core/method/uncertainty.py "uctpt_core.method.uncertainty.jacobian_uncertainty")). With
 # $J_c = \partial p_c / \partial P$,
 #
-# $$ U_\text{jac} = \sum_c \bigl(1 - \cos(z, v_c)\bigr) \lVert J_c \rVert. $$ <!-- eq-jacobian -->
+# $$ U_\text{jac} = \sum_c \bigl(1 - \cos(z, v_c)\bigr) \lVert J_c \rVert. \tag{13} $$ <!-- eq-jacobian -->
 #
 # That Jacobian is costly, so the paper replaces $\lVert J_c \rVert$ by $(J_c r)^2$ for one random
 # vector $r$ of ±1 ([`hutchinson_sensitivity`](../uctpt_core/engine/sensitivity.py "uctpt_core.engine.sensitivity.hutchinson_sensitivity")). This is
 # Hutchinson's estimator ([Avron and Toledo, 2011](../book/references.bib "avron2011")), and what it estimates is the *squared* norm:
 #
-# $$ \mathbb{E}_r (J_c r)^2 = \lVert J_c \rVert^2. $$ <!-- eq-hutchinson -->
+# $$ \mathbb{E}_r (J_c r)^2 = \lVert J_c \rVert^2. \tag{35} $$ <!-- eq-hutchinson -->
 #
 # The terms are added ([`fuse`](../uctpt_core/method/uncertainty.py "uctpt_core.method.uncertainty.fuse")),
 #
-# $$ U = U_\text{align} + U_\text{var} + U_\text{jac}, $$ <!-- eq-fusion -->
+# $$ U = U_\text{align} + U_\text{var} + U_\text{jac}, \tag{14} $$ <!-- eq-fusion -->
 #
 # and stretched over the views ([`min_max`](../uctpt_core/method/uncertainty.py "uctpt_core.method.uncertainty.min_max")):
 #
-# $$ u = \frac{U - \min U}{\max U - \min U + \epsilon}. $$ <!-- eq-min-max -->
+# $$ u = \frac{U - \min U}{\max U - \min U + \epsilon}. \tag{30} $$ <!-- eq-min-max -->
 
 # %% tags=["hide-cell"]
 # On Colab, this fetches the project and installs it beside Colab's own packages.
@@ -59,7 +59,7 @@ if not find_spec("uctpt_core"):
     sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
-profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 
 # %% tags=["hide-input"]
 import numpy as np
@@ -68,9 +68,9 @@ import torch
 from skimage import data
 
 from uctpt_book import plots
-from uctpt_book.display import draw, say, show
-from uctpt_book.findings import sample
+from uctpt_book.display import draw, show
 from uctpt_book.means import mean_text
+from uctpt_book.names import written
 from uctpt_book.study import INTERVALS, Study
 from uctpt_core.data.images import read_image
 from uctpt_core.engine.point import Sample, shared_start
@@ -93,15 +93,15 @@ estimates.tolist(), float(estimates.mean())
 # %% [markdown]
 # ## The experiment
 #
-# ### How fast does the estimate converge?
+# ### How fast does Hutchinson's estimate converge?
 
 # %%
 from uctpt_core.engine.prompted import PromptedModel
 from uctpt_core.features import encode_image, view_settings
 
 model = study.model
-towers = PromptedModel(model, ["tabby cat", "egyptian cat", "tiger", "lynx", "fox", "dog"])
-encoded = encode_image(model, read_image(data.chelsea()), view_settings(model, count=16))
+towers = PromptedModel(model, ["tabby cat", "egyptian cat", "lynx"])
+encoded = encode_image(model, read_image(data.chelsea()), view_settings(model, count=8))
 point = shared_start(towers, Sample("cat", *encoded))
 
 exact, counts = exact_sensitivity(point, "probabilities"), np.array([1, 4, 16, 64])
@@ -110,7 +110,7 @@ for count in counts:
     trials = [hutchinson_sensitivity(point, count, "probabilities", f"trial {t}") for t in range(4)]
     errors.append(float((torch.stack(trials) / exact - 1).square().mean().sqrt()))
 convergence = {"measured": errors, "theory: √(2 / probes)": np.sqrt(2 / counts)}
-source = f"Measured with {model.label} on 16 views of one photograph, over four trials."
+source = f"Measured with {written(model.label)} on 8 views of one photograph, over four trials."
 show(pd.DataFrame(convergence, counts), f"Relative error, by probes. {source}")
 
 # %% tags=["hide-input"]
@@ -131,7 +131,7 @@ draw(figure, f"The estimator's error. {source}", "Two falling lines that lie clo
 # ### Does one probe rank the views as the exact Jacobian does?
 #
 # Only the order of the views matters much, because [the normalisation](06_uncertainty.ipynb "eq-min-max") removes the scale. The last
-# column asks whether the step itself changes.
+# column asks whether the step itself changes: it is the share of the prompt's coordinates that move the same way.
 
 
 # %%
@@ -140,7 +140,7 @@ def rank_correlation(ours, theirs):
     return mean_text([a.rank().corr(b.rank()) for a, b in pairs], most=1)
 
 
-for results in study.results("jacobian"):
+for results in study.on_clip("jacobian"):
     exact, rows = results.frame("exact"), {}
     for row in [row for row in results.rows if row != "exact"]:
         ours = results.frame(row)
@@ -157,30 +157,33 @@ for results in study.results("jacobian"):
 # A term that is the same for all views is removed by [the normalisation](06_uncertainty.ipynb "eq-min-max"), however large it is. What
 # counts is its spread over the views.
 
+
 # %%
-found, shares = study.results("main"), {}
-for results in found:
-    for name, one in results.each().items():
-        spread = one.frame("uc-tpt")[["align_std", "variance_std", "jacobian_std"]]
-        spread.columns = ["align", "variance", "jacobian"]
-        shares[results.model_label, name] = 100 * spread.div(spread.sum(axis=1), axis=0)
-table = pd.DataFrame({key: share.apply(mean_text, digits=1) for key, share in shares.items()}).T
+def shares(results):
+    spread = results.frame("uc-tpt")[["align_std", "variance_std", "jacobian_std"]]
+    spread.columns = ["Alignment", "Variance", "Jacobian"]
+    return 100 * spread.div(spread.sum(axis=1), axis=0)
+
+
+results = study.clip("main")
+table = {
+    name: shares(one).apply(mean_text, digits=1, most=100) for name, one in results.each().items()
+}
 caption = "Each term's share, in percent, of the summed standard deviations."
-show(table, " ".join([caption, *(results.source for results in found), INTERVALS]))
+show(pd.DataFrame(table).T, f"{caption} {results.source} {INTERVALS}")
 
 # %% [markdown]
 # ## Finding
 
 # %% tags=["hide-input"]
-for results in found:
-    mean = pd.concat([shares[results.model_label, name] for name in results.each()]).mean()
-    say(
-        f"With {sample(results)}, **the `{mean.idxmax()}` term decides**. It supplies "
-        f"{mean.max():.0f}% of the spread over the views, and `{mean.idxmin()}` only {mean.min():.1f}%."
-    )
-say(
-    "So the unweighted sum is not an equal vote. And the Jacobian term is noisy: with "
-    f"{model.label}, one probe is off by {errors[0]:.0%} of the true value, in root mean square."
+share = shares(study.stored.clip("main")).mean()
+stored = study.stored.clip("jacobian")
+signs = stored.same_signs("probes = 1", "exact").mean()
+assert share.Jacobian > 90 and signs > 90
+study.finding(
+    f"**The Jacobian term decides.** It supplies {share.Jacobian:.1f}% of the spread over the views, "
+    "so the sum of the three is no equal vote. One probe is a rough estimate of it, but that "
+    f"matters little: the step still has {signs:.0f}% of the signs that the exact Jacobian gives."
 )
 
 # %% [markdown]

@@ -9,22 +9,22 @@
 # The gate falls with the normalised uncertainty $u$, with $k_0 = 10$ and $u_0 = 0.01$
 # ([`sigmoid_gate`](../uctpt_core/method/gates.py "uctpt_core.method.gates.sigmoid_gate")):
 #
-# $$ \alpha = \frac{1}{1 + e^{k_0 (u - u_0)}}. $$ <!-- eq-gate -->
+# $$ \alpha = \frac{1}{1 + e^{k_0 (u - u_0)}}. \tag{17} $$ <!-- eq-gate -->
 #
 # The entropy has a constant $\nu = 0.1$ inside its logarithm
 # ([`entropy`](../uctpt_core/method/objectives.py "uctpt_core.method.objectives.entropy")):
 #
-# $$ H = -\sum_c p_c \log(p_c + \nu). $$ <!-- eq-entropy -->
+# $$ H = -\sum_c p_c \log(p_c + \nu). \tag{15} $$ <!-- eq-entropy -->
 #
 # The target is high for a hesitant view and zero for a certain one
 # ([`entropy_target`](../uctpt_core/method/objectives.py "uctpt_core.method.objectives.entropy_target")):
 #
-# $$ \phi = \log C \cdot (1 - \max_c p_c). $$ <!-- eq-target -->
+# $$ \phi = \log C \cdot (1 - \max_c p_c). \tag{16} $$ <!-- eq-target -->
 #
 # The loss is the gated square of their difference, averaged over the views
 # ([`target_loss`](../uctpt_core/method/objectives.py "uctpt_core.method.objectives.target_loss")):
 #
-# $$ L_\text{ent} = \operatorname{mean}_i \; \alpha_i (H_i - \phi_i)^2. $$ <!-- eq-ent-loss -->
+# $$ L_\text{ent} = \operatorname{mean}_i \; \alpha_i (H_i - \phi_i)^2. \tag{18} $$ <!-- eq-ent-loss -->
 
 # %% tags=["hide-cell"]
 # On Colab, this fetches the project and installs it beside Colab's own packages.
@@ -49,7 +49,7 @@ if not find_spec("uctpt_core"):
     sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
-profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 
 # %% tags=["hide-input"]
 import numpy as np
@@ -105,7 +105,7 @@ draw(
 # $k_0$ doubled.
 
 # %%
-torch.allclose(GATES["tanh"](u, 10, 0.01), GATES["sigmoid"](u, 20, 0.01), atol=1e-6)
+assert torch.allclose(GATES["tanh"](u, 10, 0.01), GATES["sigmoid"](u, 20, 0.01), atol=1e-6)
 
 # %% [markdown]
 # ### Which way does the target push?
@@ -173,6 +173,7 @@ for alpha in (1.0, 0.1, 0.01):
     optimiser.step()
     rows[f"α = {alpha}"] = logits.grad.norm().item(), (logits - before).norm().item()
 show(pd.DataFrame(rows, ["gradient norm", "step length"]).T, "Computed: one AdamW step.", 5)
+assert np.ptp([length for _, length in rows.values()]) < 1e-5
 
 # %% [markdown]
 # ## Finding

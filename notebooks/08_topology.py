@@ -7,10 +7,10 @@
 #
 # ## The equation
 #
-# View $i$ has the pseudo-label $c_i$. With $v^0$ the frozen features of the manual prompt,
+# View $i$ names the class $c_i$, its *pseudo-label*. With $v^0$ the frozen features of the manual prompt,
 # [`topology`](../uctpt_core/method/regularisers.py "uctpt_core.method.regularisers.topology") is
 #
-# $$ L_\text{div} = \operatorname{mean}_{i<j} \; w_{ij} \, v_{c_i} \cdot v_{c_j}, $$ <!-- eq-topology -->
+# $$ L_\text{div} = \operatorname{mean}_{i<j} \; w_{ij} \, v_{c_i} \cdot v_{c_j}, \tag{20} $$ <!-- eq-topology -->
 #
 # with the weights $w_{ij} = 1 - v^0_{c_i} \cdot v^0_{c_j}$.
 # The paper prints a sum over the pairs. We take the mean ([Methods and options](../book/methods.md) says why). Its
@@ -40,21 +40,22 @@ if not find_spec("uctpt_core"):
     sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
-profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 
 # %% tags=["hide-input"]
 import numpy as np
 import pandas as pd
 import torch
+from scipy.stats import norm
 
 from uctpt_book import plots
-from uctpt_book.display import draw, say, show
-from uctpt_book.findings import sample
+from uctpt_book.display import draw, show
 from uctpt_book.means import mean_text
-from uctpt_book.study import INTERVALS, Study, fold_of
+from uctpt_book.study import INTERVALS, Study
 from uctpt_core.method.regularisers import topology
 
 study = Study(profile)
+study.record("pets")
 
 # %% [markdown]
 # ## A case to check by hand
@@ -79,63 +80,50 @@ text = torch.tensor([[1.0, 0.0], [0.5, 0.75**0.5]])
 study.claims("Figure 5")
 
 # %%
-found, methods = (
-    study.results("main"),
-    ["zero-shot", "tpt", "c-tpt", "o-tpt", "a-tpt", "uc-tpt"],
-)
-pets = [results.each()["pets"] for results in found if "pets" in results.each()]
-columns = ["similarity_mean", "similarity_std", "drift"]
-geometry = [pd.DataFrame({m: one.frame(m)[columns].mean() for m in methods}).T for one in pets]
-for one in pets:
-    table = pd.DataFrame({m: one.frame(m)[columns].apply(mean_text, digits=3) for m in methods}).T
-    table.columns = ["Mean", "Spread", "Drift"]
-    caption = f"The cosines between classes after the step. {one.source} {INTERVALS}"
-    show(table, caption, fold=fold_of(one, pets))
+pets, methods = study.clip("pets"), ["zero-shot", "tpt", "c-tpt", "o-tpt", "a-tpt", "uc-tpt"]
+columns = {"similarity_mean": "Mean", "similarity_std": "Spread", "drift": "Drift"}
+frames = {m: pets.frame(m)[list(columns)].rename(columns=columns) for m in methods}
+table = pd.DataFrame({m: frame.apply(mean_text, digits=3) for m, frame in frames.items()}).T
+show(table, f"The cosines between classes after the step. {pets.source} {INTERVALS}")
 
 # %% tags=["hide-input"]
-figure, axes = plots.panels(1, len(pets), height=3, squeeze=False)
-for axis, one, table in zip(axes[:, 0], pets, geometry, strict=True):
-    mean, spread = table.similarity_mean, table.similarity_std
-    x = np.linspace((mean - 3 * spread).min(), (mean + 3 * spread).max(), 200)
-    bells = {
-        m: np.exp(-(((x - mean[m]) / spread[m]) ** 2) / 2) / (spread[m] * (2 * np.pi) ** 0.5)
-        for m in methods
-    }
-    plots.curves(
-        axis, x, bells, xlabel="Cosine between two classes", ylabel="Density", title=one.model_label
-    )
+means = pd.DataFrame({m: frame.mean() for m, frame in frames.items()}).T
+x = np.linspace((means.Mean - 3 * means.Spread).min(), (means.Mean + 3 * means.Spread).max(), 200)
+bells = {m: norm.pdf(x, means.Mean[m], means.Spread[m]) for m in methods}
+figure, axis = plots.panels(height=3)
+plots.curves(axis, x, bells, xlabel="Cosine between two classes", ylabel="Density")
 draw(
     figure,
-    "As in the paper's Figure 5: Gaussians fitted to the cosines. "
-    + " ".join(one.source for one in pets),
+    f"As in the paper's Figure 5: Gaussians fitted to the cosines. {pets.source}",
     "Overlapping bell curves, one for each method, shifted a little from zero-shot's.",
 )
 
 # %% [markdown]
 # ### Figure 4b
 #
-# How much does the gradient's norm vary from image to image? The paper shows it on DTD for its
-# regulariser, and we on Pets for the whole loss. The two losses have different scales, so the table also gives the spread relative to the mean.
+# How much does the size of the gradient vary from image to image? The paper shows it for its regulariser on
+# DTD, which we lack. On Pets, and for the whole loss, we find UC-TPT's gradient the less steady one. The methods' losses have different scales, so the table
+# also gives the standard deviation as a share of the mean.
 
 # %% tags=["hide-input"]
 study.claims("Figure 4b")
 
 # %%
-norms = [pd.DataFrame({m: one.frame(m).gradient_norm for m in methods[1:]}) for one in pets]
-for one, table in zip(pets, norms, strict=True):
-    spread = {"mean": table.apply(mean_text), "std": table.std()}
-    spread["std / mean"] = table.std() / table.mean()
-    caption = f"The gradient's norm, over images. {one.source} {INTERVALS}"
-    show(pd.DataFrame(spread), caption, fold=fold_of(one, pets))
+norms = pd.DataFrame({m: pets.frame(m).gradient_norm for m in methods[1:]})
+spread = {
+    "Mean": norms.apply(mean_text),
+    "Deviation": norms.std(),
+    "Share": norms.std() / norms.mean(),
+}
+show(pd.DataFrame(spread), f"The gradient's norm, over images. {pets.source} {INTERVALS}")
+assert profile != "cpu" or norms["uc-tpt"].std() > norms["o-tpt"].std()
 
 # %% tags=["hide-input"]
-figure, axes = plots.panels(1, len(pets), height=3, squeeze=False)
-for axis, one, table in zip(axes[:, 0], pets, norms, strict=True):
-    plots.distributions(axis, dict(table.items()), "Gradient norm", log_scale=True)
-    axis.set_title(one.model_label)
+figure, axis = plots.panels(height=3)
+plots.distributions(axis, dict(norms.items()), "Gradient norm", log_scale=True)
 draw(
     figure,
-    "The gradient's norm over images. " + " ".join(one.source for one in pets),
+    f"The gradient's norm over images. {pets.source}",
     "Rising cumulative curves; a steep one means a gradient of steady size.",
 )
 
@@ -143,18 +131,18 @@ draw(
 # ## Finding
 
 # %% tags=["hide-input"]
-for one, table, norm in zip(pets, geometry, norms, strict=True):
-    change, relative = table.loc["uc-tpt"] - table.loc["zero-shot"], norm.std() / norm.mean()
-    beside = {m: "less" if table.drift["uc-tpt"] < table.drift[m] else "more" for m in methods}
-    say(
-        f"With {sample(one)}, **UC-TPT disturbs the classes' cosines {beside['o-tpt']} than O-TPT "
-        f"does, and {beside['tpt']} than TPT**, which has no regulariser. Their drifts are "
-        f"{table.drift['uc-tpt']:.2f}, {table.drift['o-tpt']:.2f} and {table.drift['tpt']:.2f}. "
-        f"The paper has the cosines spread about a steady mean. Here their spread changes by "
-        f"{change.similarity_std:+.3f}, and their mean by {change.similarity_mean:+.3f}.\n\n"
-        f"From image to image, the size of UC-TPT's gradient varies by {relative['uc-tpt']:.0%} "
-        f"of its mean, and O-TPT's by {relative['o-tpt']:.0%}."
-    )
+stored = study.stored.clip("pets")
+drift = {m: stored.frame(m).drift.mean() for m in ("tpt", "o-tpt", "uc-tpt")}
+before, after = (stored.frame(m).similarity_mean.mean() for m in ("zero-shot", "uc-tpt"))
+assert (drift["tpt"] + drift["o-tpt"]) / 2 < drift["uc-tpt"] < drift[
+    "o-tpt"
+] and after < before - 0.05
+study.finding(
+    "**UC-TPT keeps the neighbourhoods only a little better than O-TPT does.** On Pets its drift is "
+    f"{drift['uc-tpt']:.1f}, against O-TPT's {drift['o-tpt']:.1f} and {drift['tpt']:.1f} for TPT, which "
+    "has no regulariser. It does spread the cosines, as the paper says, but their mean does not stay "
+    f"put: it falls from {before:.2f} to {after:.2f}."
+)
 
 # %% [markdown]
 # ## Limits
@@ -163,3 +151,4 @@ for one, table, norm in zip(pets, geometry, norms, strict=True):
 # classes that the views name. Less drift may thus mean only that fewer classes are pushed. And
 # since a first AdamW step ignores the gradient's norm, a steadier norm cannot by itself steady the
 # step. We measure drift for each image, where Appendix J first averages the features of each class.
+# Our Pets images come from that set's training split.

@@ -1,8 +1,9 @@
 # %% [markdown]
 # # Main results
 #
-# Is UC-TPT better calibrated than its rivals, at the same accuracy? Under each of the paper's tables
-# and figures stand its claim, its figure, ours, and a verdict.
+# Is UC-TPT better calibrated than its rivals, at the same accuracy? This page holds the paper's main
+# tables against our runs of its own two models, CLIP ViT-B/16 and RN50. We have three of its ten test
+# sets: Flowers102 ([Nilsback and Zisserman, 2008](../book/references.bib "nilsback2008")), Caltech101 ([Fei-Fei et al., 2004](../book/references.bib "feifei2004")) and EuroSAT ([Helber et al., 2019](../book/references.bib "helber2019")).
 #
 # ## The comparison
 #
@@ -11,12 +12,9 @@
 #
 # $$ \Delta M = \frac{1}{D} \sum_d \bigl( M_d^\text{method} - M_d^\text{zero-shot} \bigr). $$ <!-- eq-paired -->
 #
-# [`Results`](../uctpt_book/results.py "uctpt_book.results.Results") computes it, with the intervals of
-# [Calibration and its metrics](02_calibration.ipynb). We call a difference *resolved* if its 95% interval excludes zero.
-#
-# Beside the paper's methods stand cheap rivals and controls, which [Methods and options](../book/methods.md) defines.
-# The *temperature oracle* is zero-shot with one temperature fitted on labels. It is no rival, since
-# it uses labels; it shows what rescaling alone could reach.
+# [`Results`](../uctpt_book/results.py "uctpt_book.results.Results") computes it. [Calibration and its metrics](02_calibration.ipynb) explains the
+# measures, and [Findings](17_findings.ipynb) how we reach a verdict. Confidence, accuracy and ECE are in percent. A
+# lower ECE, NLL or Brier score is better.
 
 # %% tags=["hide-cell"]
 # On Colab, this fetches the project and installs it beside Colab's own packages.
@@ -41,7 +39,7 @@ if not find_spec("uctpt_core"):
     sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
-profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 
 # %% tags=["hide-input"]
 import pandas as pd
@@ -49,69 +47,109 @@ import pandas as pd
 import uctpt_core as uctpt
 from uctpt_book import plots
 from uctpt_book.agreement import PublishedFigures
-from uctpt_book.display import draw, say, show
-from uctpt_book.findings import overconfidence, sample
+from uctpt_book.display import draw, show
 from uctpt_book.means import mean_text
+from uctpt_book.results import Results
 from uctpt_book.study import INTERVALS, Study
+from uctpt_book.verdicts import SEED_MARGIN
 
 study = Study(profile)
-study.record("main", "confident-errors")
+study.record("main", "pets", "confident-errors")
+vit = study.clip("main")
+table_1 = PublishedFigures("ViT-B-16", study.published_folder)
+
+# %% [markdown]
+# ## On complete test sets
+#
+# A method that needs only one view of each image is cheap enough to run on every test image. We then have
+# the paper's own images, and can put its figures and ours side by side.
+#
+# ### Zero-shot
+
+# %% tags=["hide-input"]
+FIXED = "regulariser-only regularisers="
+fixed_rows = {
+    "zero-shot": "zero-shot",
+    "c-tpt": f"{FIXED}dispersion",
+    "o-tpt": "regulariser-only",
+    "a-tpt": f"{FIXED}angular-released",
+    "uc-tpt": f"{FIXED}topology pairs=all",
+}
+fixed = Results(study.reproduction("fixed-prompts"), fixed_rows)
+assert fixed.is_complete
+
+
+def both(method, metric):
+    """A method's published figure on each set, over that of our row for it."""
+    figures = {
+        name: (table_1.figure(method, name, metric), one.interval(method, metric).value)
+        for name, one in fixed.each().items()
+    }
+    table = pd.DataFrame(figures, ["published", "ours"])
+    return table.assign(Mean=table.mean(axis=1))
+
+
+plain = pd.concat({"Accuracy": both("zero-shot", "accuracy"), "ECE": both("zero-shot", "ece")})
+show(plain, f"Zero-shot beside the paper's Table 1. {fixed.source}")
+
+gap = plain.loc["Accuracy", "ours"] - plain.loc["Accuracy", "published"]
+assert abs(gap.flowers102) < 0.05 and gap.caltech101 > 0.3 and gap.eurosat > 0.3
+assert (plain.loc["ECE", "ours"] - plain.loc["ECE", "published"]).abs().max() < SEED_MARGIN
+study.finding(
+    f"Our accuracy is the paper's on Flowers102. It is {gap.caltech101:.1f} points higher on "
+    f"Caltech101 and {gap.eurosat:.1f} higher on EuroSAT. Zero-shot draws nothing at random, and our "
+    "class names and template are those of C-TPT's released code, so **we cannot explain that gap**."
+)
+
+# %% [markdown]
+# ### What a fixed prompt achieves
+#
+# C-TPT, O-TPT, A-TPT and UC-TPT each add a *regulariser* to their loss, which acts on the classes' text
+# features. A step on the regulariser alone never looks at the image. So it gives one *fixed prompt* for the
+# whole set, and costs what zero-shot does. UC-TPT's regulariser reads the classes that an image's views
+# name, so here it runs over all pairs of classes. A-TPT's has the sign of its released script
+# ([What decides the step?](15_what_holds.ipynb)).
+
+# %% tags=["hide-input"]
+tuned, lead = ["c-tpt", "o-tpt", "a-tpt", "uc-tpt"], {}
+for metric, heading in {"ece": "ECE", "accuracy": "Accuracy"}.items():
+    table = pd.concat({method: both(method, metric) for method in tuned})
+    lead[metric] = table.Mean.xs("published", level=1) - table.Mean.xs("ours", level=1)
+    caption = f"{heading} of each method in Table 1, and of its fixed prompt. {fixed.source}"
+    show(table.rename({"ours": "our fixed prompt"}), caption)
+
+lost = lead["accuracy"].drop("a-tpt")
+tpt = sum(table_1.figure("tpt", name, "ece") for name in fixed.each()) / 3
+assert lead["ece"].abs().max() < 1.1 and lost.min() > 1 and lead["accuracy"]["a-tpt"] < 0
+assert min(fixed_rows, key=lambda row: fixed.interval(row, "ece").value) == "zero-shot"
+study.finding(
+    f"**A fixed prompt gives about the published ECE of its method**, to within "
+    f"{lead['ece'].abs().max():.1f} points on average, where TPT's published ECE is {tpt:.1f}. None is "
+    "as well calibrated as zero-shot. And the accuracy does need the image: for C-TPT, O-TPT and UC-TPT, "
+    f"the fixed prompt is {lost.min():.1f} to {lost.max():.1f} points short, mostly on EuroSAT."
+)
 
 # %% [markdown]
 # ## Accuracy and calibration
 #
-# The `cpu` profile measures three models on subsets of EuroSAT ([Helber et al., 2019](../book/references.bib "helber2019")),
-# Pets ([Parkhi et al., 2012](../book/references.bib "parkhi2012")), Caltech101 ([Fei-Fei et al., 2004](../book/references.bib "feifei2004")) and CIFAR-10 ([Krizhevsky, 2009](../book/references.bib "krizhevsky2009")).
-# `ViT-B-16` is the paper's CLIP; SigLIP and the small model are not. Each line says which sets it has.
-# `uctpt record main --profile colab` adds CLIP's other sets.
+# The tuned methods need 64 views of each image, and so far we have run them on subsets. These are too small
+# for ECE, so we give the confidence and the NLL in its place.
 #
 # ### Table 1
 #
-# Accuracy and ECE with CLIP ViT-B/16, over ten sets. [The chapter on SigLIP](20_siglip.ipynb) puts our
-# SigLIP figures on EuroSAT and Pets beside those that the CoTS paper publishes.
+# Accuracy and ECE with CLIP ViT-B/16. [Methods and options](../book/methods.md) defines the rows that are not in the paper's table.
 
 # %% tags=["hide-input"]
-study.claims("Table 1")
+study.beside_zero_shot(vit)
 study.published("uc-tpt-table-01", "accuracy and ECE in percent, with CLIP ViT-B/16")
 study.published("a-tpt-fine-grained", "ECE in percent", ["ece"])
-found = study.benchmark("main")
-sources = " ".join(results.source for results in found)
-
-# %% tags=["hide-input"]
-study.differences(found, against="zero-shot")
+caption = f"In percent. Published: Table 1. {vit.source} {INTERVALS}"
+show(table_1.beside(vit).dropna(), caption, fold="Ours beside Table 1, by dataset")
+study.claims("Table 1")
 
 # %% [markdown]
-# ### CLIP on EuroSAT, beside Table 1
-#
-# A small sample says little about accuracy or ECE. The change in confidence is a sharper test, and
-# Table 1 roughly implies it: where every bin is overconfident, the mean confidence is the accuracy
-# plus the ECE. Where some are underconfident, it is lower than that.
-
-# %% tags=["hide-input"]
-levels = PublishedFigures("ViT-B-16", study.published_folder)
-changes = PublishedFigures(
-    "ViT-B-16", study.published_folder, "zero-shot", ("accuracy", "confidence")
-)
-for results in levels.of_this_model(study.results("zero-shot")):
-    show(levels.beside(results), f"Zero-shot, in percent. {results.source} {INTERVALS}")
-for results in levels.of_this_model(found):
-    if eurosat := results.each().get("eurosat"):
-        source = f"{eurosat.source} {INTERVALS}"
-        show(changes.beside(eurosat).dropna(), f"Each method minus zero-shot, in points. {source}")
-        show(levels.beside(eurosat).dropna(), f"In percent. {source}", fold="Accuracy and ECE")
-        say(f"{levels.agreement(eurosat)}\n\n{changes.agreement(eurosat)}")
-
-# %% [markdown]
-# In our `cpu` records, zero-shot and TPT match Table 1, and UC-TPT's change in confidence fits it.
-# Three things do not match.
-#
-# - C-TPT, O-TPT and R-TPT add about half to two thirds of the confidence that the table implies. An
-#   implied confidence can be too high, but we cannot tell by how much, so **this is unexplained**.
-# - Our A-TPT loses accuracy where the table's gains some, and it ends more confident. The sign of its
-#   angle may explain that: `a-tpt-released`, which has the sign of one of its authors' scripts, moves
-#   both the table's way, though it gains more accuracy ([What decides the step?](15_what_holds.ipynb)).
-# - Our UC-TPT is less accurate than the table's, whose figure lies just outside our interval. The paired
-#   difference from zero-shot just fits the table's, so this may be chance. **It is unexplained.**
+# The paper's accuracies for R-TPT are almost exactly zero-shot's. R-TPT's script prints the untuned accuracy
+# first, so they are probably that, and we do not expect ours to match them.
 #
 # ### Table 2
 #
@@ -119,8 +157,9 @@ for results in levels.of_this_model(found):
 # there ([Do the published tables agree?](16_published.ipynb)).
 
 # %% tags=["hide-input"]
-study.claims("Table 2")
+study.beside_zero_shot(study.clip("main", "RN50"))
 study.published("uc-tpt-table-02", "averages in percent, with CLIP RN50")
+study.claims("Table 2")
 
 # %% [markdown]
 # ### Table 10
@@ -128,8 +167,12 @@ study.published("uc-tpt-table-02", "averages in percent, with CLIP RN50")
 # The same by dataset.
 
 # %% tags=["hide-input"]
-study.claims("Table 10")
+rn50 = study.clip("main", "RN50")
+table = PublishedFigures("RN50", study.published_folder).beside(rn50).dropna()
+caption = f"In percent. Published: Table 10. {rn50.source} {INTERVALS}"
+show(table, caption, fold="Ours beside Table 10, by dataset")
 study.published("uc-tpt-table-10", "accuracy and ECE in percent, with CLIP RN50")
+study.claims("Table 10")
 
 # %% [markdown]
 # ### Table 7
@@ -139,84 +182,75 @@ study.published("uc-tpt-table-10", "accuracy and ECE in percent, with CLIP RN50"
 # %% tags=["hide-input"]
 study.claims("Table 7")
 study.published("uc-tpt-table-07", "six metrics, with CLIP ViT-B/16")
-for results in found:
-    table = results.table(["ece", "debiased", "sce", "classwise_sce", "mce", "ace", "brier", "nll"])
-    caption = f"Every metric, averaged over the sets. {results.source} {INTERVALS}"
-    show(table, caption, fold=f"Every metric: {results.model_label}")
+table = vit.table(["ece", "debiased", "sce", "classwise_sce", "mce", "ace", "brier", "nll"])
+show(table, f"Means over the sets. {vit.source} {INTERVALS}", fold="Every metric, ours")
 
 # %% [markdown]
 # ## Reliability
 #
 # ### Figure 8
 #
-# Each bar is the accuracy in one bin, under the number of its images. Where it stays below the bin's
-# dash, the confidence exceeds the accuracy.
+# The images are sorted into bins by confidence. Each bar is the accuracy in one bin, under the number of its
+# images. Where it stays below the bin's dash, the method is more confident than it is right.
 
 # %% tags=["hide-input"]
-study.claims("Figure 8")
 methods = ["zero-shot", "tpt", "a-tpt", "o-tpt", "c-tpt", "uc-tpt"]
-figure, axes = plots.panels(3, 2 * len(found), height=2.3, sharex=True, sharey=True)
-for index, axis in enumerate(axes.flat):
-    results, method = found[index // 6], methods[index % 6]
-    frame = results.frame(method)
+figure, axes = plots.panels(3, 2, height=2.3, sharex=True, sharey=True)
+for axis, method in zip(axes.flat, methods, strict=True):
+    frame = vit.frame(method)
     plots.reliability(axis, frame.confidence, frame.correct, method)
-    axis.set_title(f"{method}, {results.model_name}")
     axis.label_outer()
 draw(
     figure,
-    f"Reliability over all the sets, with 95% intervals; two rows for each model. {sources}",
+    f"Reliability over all the sets, with 95% intervals. {vit.source}",
     "Plots of accuracy against confidence, each beside the diagonal of perfect calibration.",
 )
+study.claims("Figure 8")
 
 # %% [markdown]
 # ### Figure 14
 #
-# The same on single sets. The paper shows Pets, Aircraft and DTD. On Pets it claims less
-# overconfidence, and not a lower ECE: its Table 1 has O-TPT ahead there.
+# The same on single sets. The paper shows Pets ([Parkhi et al., 2012](../book/references.bib "parkhi2012")), Aircraft and DTD. On Pets it claims
+# less overconfidence, and not a lower ECE: its Table 1 has O-TPT ahead there. Our Pets images come from that
+# set's training split.
 
 # %% tags=["hide-input"]
-study.claims("Figure 14")
-chosen = [
-    (name, one)
-    for results in found
-    for name, one in results.each().items()
-    if name in ("pets", "caltech101", "aircraft", "dtd")
-]
-figure, axes = plots.panels(3, len(chosen), height=2.3, sharex=True, sharey=True, squeeze=False)
-for row, (name, one) in zip(axes, chosen, strict=True):
-    for axis, method in zip(row, ["a-tpt", "o-tpt", "uc-tpt"], strict=True):
-        frame = one.frame(method)
-        plots.reliability(axis, frame.confidence, frame.correct, method)
-        axis.set_title(f"{method}\n{name}, {one.model_name}")
-        axis.label_outer()
+pets = study.clip("pets")
+figure, axes = plots.panels(3, height=2.3, sharex=True, sharey=True)
+for axis, method in zip(axes, ["a-tpt", "o-tpt", "uc-tpt"], strict=True):
+    frame = pets.frame(method)
+    plots.reliability(axis, frame.confidence, frame.correct, method)
+    axis.label_outer()
 draw(
     figure,
-    "Reliability on single sets, with 95% intervals. " + " ".join(one.source for _, one in chosen),
-    "A grid of reliability plots, with a row for each dataset and a column for each method.",
+    f"Reliability on Pets, with 95% intervals. {pets.source}",
+    "Three reliability plots, one for each method.",
 )
+study.claims("Figure 14")
 
 # %% [markdown]
 # ## The confidence of errors
 #
 # ### Figure 4a
 #
-# A method that doubts its errors has a curve further up and to the left. The paper shows DTD.
+# A method that doubts its errors has a curve further up and to the left. The paper shows DTD,
+# which we lack, so this is the same picture for our three sets.
 
 # %% tags=["hide-input"]
-study.claims("Figure 4a")
-figure, axes = plots.panels(1, len(found), height=3, squeeze=False)
-for axis, results in zip(axes[:, 0], found, strict=True):
-    errors = {method: results.frame(method).query("not correct").confidence for method in methods}
-    plots.distributions(axis, errors, "Confidence of wrong predictions")
-    axis.set_title(results.model_label)
+figure, axis = plots.panels(height=3)
+errors = {method: vit.frame(method).query("not correct").confidence for method in methods}
+plots.distributions(axis, errors, "Confidence of wrong predictions")
 draw(
-    figure, f"The confidence of errors. {sources}", "Rising cumulative curves, one for each method."
+    figure,
+    f"The confidence of errors. {vit.source}",
+    "Rising cumulative curves, one for each method.",
 )
+study.claims("Figure 4a")
 
 # %% [markdown]
 # ### Figure 15
 #
-# The same on Aircraft and Caltech101.
+# The paper shows the same on Aircraft and Caltech101.
 
 # %% tags=["hide-input"]
 study.claims("Figure 15")
@@ -224,20 +258,17 @@ study.claims("Figure 15")
 # %% [markdown]
 # ### Table 6
 #
-# The paper looks closer at errors that began above a confidence of 0.8, and asks whether the step
-# sharpens them further. [SigLIP, the later rivals, and our reading](20_siglip.ipynb) holds every reading of the paper against this table.
+# A *confident error* is a wrong answer to which zero-shot gives a confidence above 0.8. The paper asks what
+# each method's step does to those. We have all of them in EuroSAT's test set.
+# [What decides the step?](15_what_holds.ipynb) finds which part of UC-TPT is at work.
 
 # %% tags=["hide-input"]
 study.claims("Table 6")
 study.published("uc-tpt-table-06", "confident errors")
-for results in found:
-    errors = {method: results.confident_errors(method) for method in methods[1:]}
-    if errors["tpt"].empty:
-        say(f"With {sample(results)}, zero-shot makes no confident error.")
-        continue
-    table = {m: {c: mean_text(one[c], 3) for c in one} for m, one in errors.items()}
-    caption = f"The {len(errors['tpt'])} confident errors. {results.source} {INTERVALS}"
-    show(pd.DataFrame(table).T, caption, fold=f"Confident errors: {results.model_label}")
+confident = study.clip("confident-errors")
+errors = {method: confident.confident_errors(method) for method in ("o-tpt", "a-tpt", "uc-tpt")}
+table = {m: {c.capitalize(): mean_text(one[c]) for c in one} for m, one in errors.items()}
+show(pd.DataFrame(table).T, f"EuroSAT's confident errors. {confident.source} {INTERVALS}")
 
 # %% [markdown]
 # ## Accuracy against ECE
@@ -245,15 +276,13 @@ for results in found:
 # The A-TPT slides draw the methods that no other beats on both counts.
 
 # %% tags=["hide-input"]
-figure, axes = plots.panels(1, len(found), height=4, squeeze=False)
-for axis, results in zip(axes[:, 0], found, strict=True):
-    rows = [row for row in results.rows if row in uctpt.METHODS]
-    points = {row: results.estimate(row, "accuracy") | results.estimate(row, "ece") for row in rows}
-    plots.pareto(axis, pd.DataFrame(points).T)
-    axis.set_title(results.model_label)
+figure, axis = plots.panels(height=4)
+rows = [row for row in vit.rows if row in uctpt.METHODS]
+points = {row: vit.estimate(row, "accuracy") | vit.estimate(row, "ece") for row in rows}
+plots.pareto(axis, pd.DataFrame(points).T)
 draw(
     figure,
-    f"The Pareto front of the label-free methods; the tables above give the intervals. {sources}",
+    f"On a subset, the order of these points is mostly chance. {vit.source}",
     "A scatter of methods by ECE and accuracy, with a dotted line through the unbeaten ones.",
 )
 
@@ -261,17 +290,37 @@ draw(
 # ## Finding
 
 # %% tags=["hide-input"]
-for results in found:
-    say(overconfidence(results, ["tpt", "o-tpt", "zero-shot"]))
+stored = study.stored.clip("main")
+added = {m: stored.interval(m, "confidence", "zero-shot").value for m in ("tpt", "o-tpt", "uc-tpt")}
+beside_o_tpt = {
+    name: one.direction("uc-tpt", "confidence", "o-tpt") for name, one in stored.each().items()
+}
+assert not stored.is_complete and stored.direction("uc-tpt", "ece", "o-tpt") == "unresolved"
+assert added["tpt"] > added["o-tpt"] > added["uc-tpt"] > 0
+assert [name for name, direction in beside_o_tpt.items() if direction == "lower"] == ["eurosat"]
+study.finding(
+    "**UC-TPT holds back most of TPT's added confidence, but we cannot yet say that it is the best "
+    f"calibrated.** TPT adds {added['tpt']:.1f} points to zero-shot's, O-TPT {added['o-tpt']:.1f} and "
+    f"UC-TPT {added['uc-tpt']:.1f}, whose lead over O-TPT comes from EuroSAT. Telling the ECEs "
+    f"apart will take the complete test sets, and we have {stored.images} images."
+)
+
+accuracy = stored.interval("uc-tpt", "accuracy", "zero-shot")
+control = stored.interval("regulariser-only", "accuracy", "zero-shot").value
+whole = fixed.interval("o-tpt", "accuracy", "zero-shot").value
+assert accuracy.high < 0 and control < whole < 0
+assert stored.direction("uc-tpt", "nll", "zero-shot") == "higher"
+assert study.stored.clip("main", "RN50").interval("uc-tpt", "accuracy", "zero-shot").value > 0
+study.finding(
+    f"**On our images UC-TPT is less accurate than zero-shot**, by {-accuracy.value:.1f} points, and "
+    "its NLL is worse. That verdict is narrow, and our few images with RN50 lean the other way. "
+    "Some of the loss also comes from the sample: O-TPT's fixed prompt loses "
+    f"{-control:.1f} points on these images, and only {-whole:.1f} on the complete sets."
+)
 
 # %% [markdown]
 # ## Limits
 #
-# CLIP has one set of the paper's ten, and too few images to compare ECEs. The other two models cannot
-# confirm or refute a figure of CLIP's. All three start overconfident on most of these sets, and the
-# small model is far less accurate. Each set counts equally in a mean, so SigLIP's few Pets and CIFAR-10
-# images widen its intervals; [its own chapter](20_siglip.ipynb) has EuroSAT alone.
-#
-# Our Pets images come from that set's training split, and our CIFAR-10 images are JPEG copies. The
-# intervals are not corrected for the many comparisons on this page. The GPU profiles use Food101 with
-# the two swapped class names of the published scripts, so that their figures can be compared.
+# Three sets are not the paper's ten, and a fixed prompt only stands in for its method. The intervals are
+# not corrected for the many comparisons on this page. The GPU profiles use Food101 with the two swapped
+# class names of the published scripts, so that their figures can be compared.

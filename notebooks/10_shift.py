@@ -2,12 +2,13 @@
 # # Shifted and specialised images
 #
 # Calibration matters most where a model is least at home. Does UC-TPT's advantage survive unusual
-# photographs, drawings, medical scans and aerial images?
+# photographs, drawings, medical scans and aerial images? We have run CLIP on drawings and paintings. The rest
+# needs data or weights that we lack, so those sections give the published figures, and fill in under a GPU profile.
 #
 # ## The protocol
 #
 # The loss is [UC-TPT's own](01_one_step.ipynb "eq-total") and the comparison is [the paired difference](09_main_results.ipynb "eq-paired"). One thing changes: on ImageNet's
-# variants the papers use a smaller λ. The dataset table selects it.
+# variants the papers use a smaller λ. The library selects it from the dataset's name.
 
 # %% tags=["hide-cell"]
 # On Colab, this fetches the project and installs it beside Colab's own packages.
@@ -32,22 +33,18 @@ if not find_spec("uctpt_core"):
     sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
-profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 
 # %% tags=["hide-input"]
-import numpy as np
 import pandas as pd
 
-from uctpt_book.display import say, show
-from uctpt_book.findings import overconfidence
-from uctpt_book.means import mean_text
-from uctpt_book.study import INTERVALS, Study
+from uctpt_book.display import show
+from uctpt_book.study import Study
 from uctpt_core.method.presets import preset
 from uctpt_core.method.regularisers import penalties
-from uctpt_core.report.tables import ORACLE
 
 study = Study(profile)
-study.record("domain-shift", "natural-shift", "biomedical", "remote-sensing", "agreeing-views")
+study.record("domain-shift", "natural-shift", "biomedical", "remote-sensing")
 
 # %% [markdown]
 # The paper's Appendix D gives O-TPT 18 and then 2, and A-TPT 80 and then 10. It gives no second
@@ -73,14 +70,12 @@ study.claims("Figure 12")
 found = study.benchmark("domain-shift")
 
 # %% tags=["hide-input"]
-for results in found:
-    results.rows.pop(ORACLE, None)  # It is no rival.
 study.differences(found, against="zero-shot")
 
 # %% [markdown]
 # ### Figure 13
 #
-# The same on DomainNet's six domains, which only the GPU profiles run.
+# The same on DomainNet's six domains.
 
 # %% tags=["hide-input"]
 study.claims("Figure 13")
@@ -97,7 +92,7 @@ study.claims("Figure 13")
 study.claims("Table 3")
 study.published("uc-tpt-table-03", "averages in percent")
 study.published("a-tpt-natural-shift", "ECE in percent", ["ece"])
-found += study.benchmark("natural-shift")
+_ = study.benchmark("natural-shift")
 
 # %% [markdown]
 # ### Table 11
@@ -123,13 +118,12 @@ study.published("uc-tpt-table-12", "ImageNet's variants with CLIP ViT-B/16, in p
 # ### Figure 6
 #
 # The paper has eleven biomedical sets, with BiomedCLIP ([Zhang et al., 2024](../book/references.bib "zhang2024biomedclip")). Its text tower is a BERT, so
-# there the conditioning of [Shallow conditioning](05_conditioning.ipynb) does act. Our `cpu` records have SigLIP, which is no medical
-# model, on two of them: breast ultrasound (BUSI) and photographs of the retina.
+# there the conditioning of [Shallow conditioning](05_conditioning.ipynb) does act.
 
 # %% tags=["hide-input"]
 study.claims("Figure 6")
 study.published("uc-tpt-figure-06", "mean ECE in percent")
-found += study.benchmark("biomedical")
+_ = study.benchmark("biomedical")
 
 # %% [markdown]
 # ### Figure 16
@@ -139,52 +133,21 @@ found += study.benchmark("biomedical")
 # %% tags=["hide-input"]
 study.claims("Figure 16")
 study.published("uc-tpt-figure-16", "ECE in percent")
-found += study.benchmark("remote-sensing")
+_ = study.benchmark("remote-sensing")
 
 # %% [markdown]
-# ## When the views all agree
-#
-# [The regulariser](08_topology.ipynb "eq-topology") acts on pairs of views that name different classes. Where all 64 name the same
-# class it is zero, and the entropy target takes the step alone. We find those images by running UC-TPT
-# again without its regulariser: their logits stay as they were.
-
-# %%
-ALONE = "uc-tpt, no regulariser"
-for results in [*found, *study.results("agreeing-views")]:
-    if ALONE not in results.rows:
-        continue
-    table = {}
-    for name, one in results.each().items():
-        ours, alone, before = (one.scores(row)[0] for row in ("uc-tpt", ALONE, "zero-shot"))
-        is_inert = np.abs(ours.logits - alone.logits).max(axis=1) < 1e-3
-        change = 100 * (ours.confidence - before.confidence)
-        table[name] = {
-            "Regulariser inert": f"{is_inert.sum()} of {len(is_inert)}",
-            "Δ confidence there": mean_text(change[is_inert], 1),
-            "Δ confidence elsewhere": mean_text(change[~is_inert], 1),
-        }
-    caption = f"UC-TPT minus zero-shot, in points. {results.source} {INTERVALS}"
-    show(pd.DataFrame(table).T, caption)
-
-# %% [markdown]
-# In our `cpu` records, that explains UC-TPT's lead on BUSI. SigLIP calls nearly every view a normal
-# scan, so the regulariser is inert. With only three classes, [the target](07_gate.ipynb) softens confident views. It
-# cannot tell which answers are wrong, and softens the right ones too. On PACS the views seldom all agree,
-# except on photographs.
-#
 # ## Finding
 
 # %% tags=["hide-input"]
-for results in found:
-    say(overconfidence(results, ["tpt", "o-tpt", "zero-shot"]))
+pacs = study.stored.clip("domain-shift")
+accuracy = pacs.interval("zero-shot", "accuracy").value
+assert accuracy > 90 and pacs.direction("uc-tpt", "nll", "o-tpt") == "unresolved"
+study.finding(
+    f"**We cannot tell yet.** Zero-shot CLIP gets {accuracy:.0f}% of our {pacs.images} PACS images "
+    "right, which leaves too few errors to show whether UC-TPT or O-TPT handles them better."
+)
 
 # %% [markdown]
 # ## Limits
 #
-# Neither model is a good test here. The small one knows only ImageNet's photographs, so on drawings it
-# is often wrong and still confident. SigLIP gets nearly all of our PACS images right, which leaves
-# little to calibrate. On the two medical sets SigLIP is
-# confident and near chance, so anything that lowers its confidence helps.
-#
-# The paper names neither RemoteCLIP's architecture nor its test splits;
-# [Datasets](../book/datasets.md) gives ours.
+# The paper names neither RemoteCLIP's architecture nor its test splits; [Datasets](../book/datasets.md) gives ours.

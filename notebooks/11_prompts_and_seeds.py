@@ -38,15 +38,15 @@ if not find_spec("uctpt_core"):
     sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
-profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 
 # %% tags=["hide-input"]
 import pandas as pd
 
-from uctpt_book.display import say, show
-from uctpt_book.findings import sample
+from uctpt_book.display import show
 from uctpt_book.study import INTERVALS, Study
 from uctpt_core.evaluation.metrics import measure
+from uctpt_core.report.tables import HEADINGS
 
 study = Study(profile)
 study.record("learned-prompts", "seeds")
@@ -63,11 +63,11 @@ study.claims("Table 15")
 study.published("uc-tpt-table-15", "MaPLe and CoOp with CLIP ViT-B/16, in percent")
 study.published("a-tpt-coop", "ECE in percent from CoOp and CoCoOp", ["ece"])
 
-# %%
-learned = study.results("learned-prompts")
-for results in learned:
-    for metric in ("accuracy", "ece"):
-        show(results.by_dataset(metric), f"{metric} in percent. {results.source} {INTERVALS}")
+# %% tags=["hide-input"]
+for results in study.on_clip("learned-prompts"):
+    for metric, heading in {"accuracy": "Accuracy", "ece": "ECE"}.items():
+        caption = f"{heading} in percent. {results.source} {INTERVALS}"
+        show(results.by_dataset(metric), caption, fold=f"{heading}, ours")
 
 # %% [markdown]
 # ### Table 14
@@ -80,38 +80,39 @@ for results in learned:
 # %% tags=["hide-input"]
 study.published("uc-tpt-table-14", "standard deviations over three seeds")
 
+
 # %%
-spreads = []
-for results in study.results("seeds"):
+def over_seeds(results):
+    """Each method's mean and standard deviation over the seeds, averaged over the datasets."""
     rows = [
-        {"method": method, "dataset": run.manifest["dataset"]["name"]}
-        | {metric: measure(scores, metric) for metric in ("accuracy", "ece", "nll")}
+        {"method": method, "dataset": dataset}
+        | {HEADINGS[m]: measure(scores, m) for m in ("accuracy", "ece", "confidence")}
         for method in results.rows
-        for run, scores in zip(results.runs, results.scores(method), strict=True)
+        for dataset, scores in zip(results.columns, results.scores(method), strict=True)
     ]
     table = pd.DataFrame(rows).groupby(["dataset", "method"], sort=False).agg(["mean", "std"])
-    show(table, f"Mean and standard deviation over three seeds. {results.source}")
-    spreads.append((results, table.groupby("method").mean()))
+    return table.groupby("method", sort=False).mean()
+
+
+results = study.clip("seeds")
+show(over_seeds(results), f"Over three seeds, in percent. {results.source}", 1)
 
 # %% [markdown]
 # ## Finding
 
 # %% tags=["hide-input"]
-for results, table in spreads:
-    ece = table["ece"].loc[["uc-tpt", "o-tpt"]]
-    apart = abs(ece["mean"]["uc-tpt"] - ece["mean"]["o-tpt"])
-    answer = "is unlikely to" if apart > 3 * ece["std"].max() else "could"
-    say(
-        f"With {sample(results)}, **another seed {answer} swap UC-TPT and O-TPT.** Their mean ECEs "
-        f"are {apart:.2f} points apart. The seed alone moves UC-TPT's by {ece['std']['uc-tpt']:.2f} "
-        f"(one standard deviation) and O-TPT's by {ece['std']['o-tpt']:.2f}."
-    )
-if not learned:
-    say("Whether the ranking holds from a learned prompt has been tested on no model.")
+stored = study.stored.clip("seeds")
+spread = over_seeds(stored)["Confidence", "std"]
+assert len(stored.runs) == 3 and not stored.is_complete and spread["zero-shot"] < 1e-3
+assert not study.stored.on_clip("learned-prompts")
+study.finding(
+    f"**We can answer neither question yet.** We have no learned prompts to start from. On {stored.images} "
+    f"images, the seed moves UC-TPT's mean confidence by {spread['uc-tpt']:.1f} points and O-TPT's by "
+    f"{spread['o-tpt']:.1f}. Such spreads shrink as the images grow in number, so they cannot be held "
+    "against the paper's, which are for whole test sets."
+)
 
 # %% [markdown]
 # ## Limits
 #
-# Three seeds give only a rough standard deviation, and it shrinks with more images, so ours cannot
-# be compared with the paper's. It also leaves out the larger doubt, which images were sampled. No
-# real checkpoint has been loaded: the loaders are tested on files written with the trainers' keys.
+# No real checkpoint has been loaded: the loaders are tested on files written with the trainers' keys.

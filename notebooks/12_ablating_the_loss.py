@@ -12,8 +12,8 @@
 # $$ \frac{1}{mw} \sum_j \bigl[ \operatorname{sign} g_j = \operatorname{sign} g'_j \bigr] $$ <!-- eq-signs -->
 #
 # is their share of *same signs*. That is [`same_signs`](../uctpt_book/results.py "uctpt_book.results.Results.same_signs"): 100% is the same step, and
-# 50% an unrelated one. It leads each folded table of differences.
-# It is a mean over all the images; the other columns weigh each dataset alike.
+# 50% an unrelated one. It leads each table below. The other columns are differences from the
+# row that the caption names, which is mostly UC-TPT itself. *Same signs* is a mean over all the images; the other columns weigh each dataset alike.
 
 # %% tags=["hide-cell"]
 # On Colab, this fetches the project and installs it beside Colab's own packages.
@@ -38,12 +38,9 @@ if not find_spec("uctpt_core"):
     sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
-profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 
 # %% tags=["hide-input"]
-from uctpt_book.display import say
-from uctpt_book.experiments import EXPERIMENTS, key_of
-from uctpt_book.findings import effect, sample
 from uctpt_book.study import Study
 
 study = Study(profile)
@@ -66,20 +63,13 @@ study.record(
 #
 # ### Figure 7
 #
-# We build the method up from plain entropy over all the views. Each row with a plus adds to the row
-# above it, and the last takes the regulariser with no entropy loss.
+# We build the method up from plain entropy over all the views. A row with a plus adds one part to those
+# before it: the gate, then the target, then the regulariser, which makes UC-TPT. The last row takes the regulariser
+# with no entropy loss.
 
 # %% tags=["hide-input"]
 study.claims("Figure 7")
 components = study.ablation("components")
-for results in components:
-    gate, target = [("+ gate", "entropy alone"), ("+ target", "+ gate")]
-    say(
-        f"With {sample(results)}, and no regulariser, the gate keeps "
-        f"{results.same_signs(*gate).mean():.0f}% of plain entropy's signs and "
-        f"{effect(results, gate[0], 'nll', gate[1])}. The target then keeps "
-        f"{results.same_signs(*target).mean():.0f}% and {effect(results, target[0], 'nll', target[1])}."
-    )
 
 # %% tags=["hide-input"]
 study.differences(components, against="uc-tpt")
@@ -96,7 +86,7 @@ _ = study.ablation("uncertainty-terms", table="uc-tpt-table-04")
 # %% [markdown]
 # ### Table 5
 #
-# The regulariser is on in all four rows, and the loss of each view is:
+# The rows have the paper's names. The regulariser is on in all four, and the loss of each view is:
 #
 # | Row | Loss |
 # | --- | --- |
@@ -107,7 +97,7 @@ _ = study.ablation("uncertainty-terms", table="uc-tpt-table-04")
 
 # %% tags=["hide-input"]
 study.claims("Table 5")
-shapes = study.ablation("loss-shape", table="uc-tpt-table-05")
+_ = study.ablation("loss-shape", table="uc-tpt-table-05")
 
 # %% [markdown]
 # ### The three uncertainties, with the regulariser off
@@ -116,7 +106,7 @@ shapes = study.ablation("loss-shape", table="uc-tpt-table-05")
 
 # %% tags=["hide-input"]
 ALL_THREE = "align + variance + jacobian"
-terms_alone = study.ablation("uncertainty-terms-alone", against=ALL_THREE)
+_ = study.ablation("uncertainty-terms-alone", against=ALL_THREE)
 
 # %% [markdown]
 # ### The loss's shape, with the regulariser off
@@ -148,8 +138,8 @@ _ = study.ablation("gates", table="uc-tpt-figure-11")
 # %% [markdown]
 # ### Figure 10
 #
-# The paper finds its lowest ECE at $k_0 = 10$, $u_0 = 0.01$, $\lambda = 80$ and $K = 5$, which are
-# the defaults.
+# The gate's slope $k_0$ and midpoint $u_0$, the regulariser's weight $\lambda$, and the number $K$ of noisy
+# copies. The paper finds its lowest ECE at 10, 0.01, 80 and 5, which are the defaults.
 
 # %% tags=["hide-input"]
 study.claims("Figure 10")
@@ -163,51 +153,37 @@ study.differences(sweeps["lambda"], against="uc-tpt")
 # ## Finding
 
 # %% tags=["hide-input"]
-for built in components:
-    regulariser, entropy = (
-        built.same_signs(row, "uc-tpt").mean() for row in ("regulariser alone", "+ target")
-    )
-    leader = "regulariser" if regulariser > entropy else "entropy loss"
-    say(
-        f"With {sample(built)}, **the {leader} has the larger say in the step.** Alone, the "
-        f"regulariser gives {regulariser:.1f}% of UC-TPT's signs, and the entropy loss {entropy:.1f}%, "
-        "where chance would give 50%."
-    )
-for shape in shapes:
-    confidence, accuracy = (
-        effect(shape, "shape only", metric, "full") for metric in ("confidence", "accuracy")
-    )
-    sentences = (
-        f"With {sample(shape)}, taking the gate away leaves "
-        f"{shape.same_signs('shape only', 'full').mean():.1f}% of the signs as they were. It "
-        f"{confidence}, and {accuracy}. The paper's Table 5 loses 20 points of accuracy."
-    )
-    alone = key_of(EXPERIMENTS["components"].rows["regulariser alone"])
-    if all(alone in run.methods for run in shape.runs):  # Figure 7 may have run on other sets.
-        gated, ungated = (shape.same_signs(row, alone).mean() for row in ("full", "shape only"))
-        sentences += (
-            f" The regulariser alone gives {gated:.1f}% of the signs with the gate, and "
-            f"{ungated:.1f}% without it."
-        )
-    say(sentences)
-for results in terms_alone:
-    kept = {t: results.same_signs(t, ALL_THREE).mean() for t in ("align", "variance", "jacobian")}
-    first, second, third = sorted(kept, key=kept.get, reverse=True)
-    say(
-        f"With {sample(results)}, and no regulariser, **the `{first}` term alone gives "
-        f"{kept[first]:.1f}% of the signs that all three give**. `{second}` gives "
-        f"{kept[second]:.1f}%, and `{third}` {kept[third]:.1f}%."
-    )
+built, shape, terms = map(
+    study.stored.clip, ("components", "loss-shape", "uncertainty-terms-alone")
+)
+regulariser, entropy = (
+    built.same_signs(row, "uc-tpt").mean() for row in ("regulariser alone", "+ target")
+)
+assert regulariser > 95 and entropy < 60
+study.finding(
+    f"**On EuroSAT, UC-TPT's step is its regulariser's step.** Alone, the regulariser gives "
+    f"{regulariser:.0f}% of the signs. The gated entropy loss gives {entropy:.0f}%, where chance "
+    "would give 50%. That is why the gate's shape and settings change so little above."
+)
+
+accuracy, confidence = (shape.interval("shape only", m, "full") for m in ("accuracy", "confidence"))
+assert accuracy.low > -10 and confidence.value > 0
+study.finding(
+    "**The gate does not protect the accuracy.** The paper's Table 5 loses 19.8 points of it without "
+    f"the gate, and our images allow a loss of at most {-accuracy.low:.0f}. What the gate does is to "
+    "shrink the entropy loss, which hands more of the step to the regulariser."
+)
+
+jacobian = terms.same_signs("jacobian", ALL_THREE).mean()
+assert jacobian > 99.5
+study.finding(
+    "**Of the three uncertainties, only the Jacobian term counts.** Even with the regulariser off, it "
+    f"gives {jacobian:.1f}% of the signs that all three give."
+)
 
 # %% [markdown]
-# So in our `cpu` records the gate does act on SigLIP, though not as a brake: it shrinks the entropy
-# loss, and so hands more of the step to the regulariser. And one of its three uncertainties does
-# nearly all the work.
-#
 # ## Limits
 #
-# Where the regulariser decides nearly every sign, a change to the entropy loss shows little. That
-# goes for Table 8 and Figures 10 and 11, which our `cpu` records have on the small model alone. All
-# the sets in those records have seven or ten classes, and [The gate and the entropy target](07_gate.ipynb) shows that the target
-# behaves differently with many. With this many rows, a few intervals will exclude zero by chance.
-# Conditioning depth is in [Shallow conditioning](05_conditioning.ipynb).
+# Where the regulariser decides nearly every sign, a change to the entropy loss shows little. EuroSAT has ten
+# classes, and [The gate and the entropy target](07_gate.ipynb) shows that the target behaves differently with many. The paper's
+# ablations are means over five to nine sets. With this many rows, a few intervals will exclude zero by chance.

@@ -34,14 +34,15 @@ if not find_spec("uctpt_core"):
     sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
-profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 
 # %% tags=["hide-input"]
 import pandas as pd
 
-from uctpt_book.display import say, show
-from uctpt_book.findings import effect, sample
+from uctpt_book.display import show
+from uctpt_book.experiments import EXPERIMENTS, key_of
 from uctpt_book.means import mean_text
+from uctpt_book.results import Results
 from uctpt_book.study import INTERVALS, Study, fold_of
 from uctpt_core.report.tables import HEADINGS
 
@@ -58,15 +59,15 @@ study.record("with-uncertainty", "combined", "initial-prompts", "views", "steps"
 # %% tags=["hide-input"]
 study.claims("Table 13")
 study.published("uc-tpt-table-13", "ECE in percent, with CLIP ViT-B/16")
-added = study.results("with-uncertainty")
+added = study.on_clip("with-uncertainty")
 for results in added:
     rows = {}
     for rival in ("c-tpt", "o-tpt", "a-tpt", "r-tpt"):
         joined = f"{rival} + uncertainty"
-        rows[rival] = {"Same signs %": mean_text(results.same_signs(joined, rival), most=100)}
-        for metric in ("confidence", "nll", "ece"):
+        rows[rival] = {"Same signs %": mean_text(results.same_signs(joined, rival), 1, most=100)}
+        for metric in ("confidence", "nll", "accuracy"):
             rows[rival][f"Δ {HEADINGS[metric]}"] = results.text(joined, metric, rival)
-    caption = f"Each method with uncertainty, minus itself without. {results.source} {INTERVALS}"
+    caption = f"What UC-TPT's entropy loss changes in each method. {results.source} {INTERVALS}"
     show(pd.DataFrame(rows).T, caption, fold=fold_of(results, added))
 
 # %% [markdown]
@@ -96,10 +97,10 @@ _ = study.ablation("combined")
 # %% tags=["hide-input"]
 study.claims("Table 17")
 study.published("uc-tpt-table-17", "ECE in percent from a random prompt", ["ece"])
-starts = study.results("initial-prompts")
+starts = study.on_clip("initial-prompts")
 for results in starts:
     caption = f"Each start and method. {results.source} {INTERVALS}"
-    show(results.table(), caption, fold=fold_of(results, starts))
+    show(results.table(("accuracy", "confidence", "nll")), caption, fold=fold_of(results, starts))
 
 # %% [markdown]
 # ### Table 18
@@ -119,14 +120,18 @@ study.published("uc-tpt-table-18", "ECE in percent from the cool prompt", ["ece"
 # from the step.
 
 # %% tags=["hide-input"]
+ONE_VIEW = EXPERIMENTS["views"].rows["N = 1, running"]
 study.claims("Table 19")
 study.published("uc-tpt-table-19", "averages in percent, with CLIP ViT-B/16")
-views = study.ablation("views")
+_ = study.ablation("views")
+single = Results(study.reproduction("ablation-streams"), {"One view": key_of(ONE_VIEW)})
+table = single.table(("confidence", "nll", "accuracy"), against="zero-shot")
+show(table, f"UC-TPT with one view, minus zero-shot. {single.source} {INTERVALS}")
 
 # %% [markdown]
 # ### Table 20
 #
-# The number of steps, which the paper tries with RN50. The first step is the same in every row, so
+# The number of steps, which the paper tries with RN50 on ImageNet-V2. The first step is the same in every row, so
 # its signs agree by construction.
 
 # %% tags=["hide-input"]
@@ -140,23 +145,17 @@ study.differences(steps, against="uc-tpt")
 # ## Finding
 
 # %% tags=["hide-input"]
-for results in added:
-    rivals = [effect(results, f"{name} + uncertainty", "gap", name) for name in ("r-tpt", "o-tpt")]
-    say(
-        f"**Does the loss help others?** With {sample(results)}, in R-TPT it {rivals[0]}. "
-        f"In O-TPT it {rivals[1]}."
-    )
-for results in starts:
-    change = effect(results, "random: uc-tpt", "gap", "random: o-tpt")
-    say(
-        f"**From a random prompt**, with {sample(results)}, taking UC-TPT in place of O-TPT {change}."
-    )
-for results in views:
-    change = effect(results, "N = 4", "gap", "uc-tpt")
-    say(f"**Fewer views.** With {sample(results)}, taking 4 in place of 64 {change}.")
-for results in steps:
-    change = effect(results, "steps = 5", "gap", "uc-tpt")
-    say(f"**More steps.** With {sample(results)}, taking five in place of one {change}.")
+joined, views, steps = map(study.stored.clip, ("with-uncertainty", "views", "steps"))
+r_tpt, o_tpt = (joined.interval(f"{m} + uncertainty", "confidence", m) for m in ("r-tpt", "o-tpt"))
+more = steps.interval("steps = 5", "confidence", "uc-tpt")
+signs = views.same_signs("N = 16", "uc-tpt").mean()
+assert r_tpt.high < 0 and o_tpt.high < 0 and more.low > 0 and signs > 90
+study.finding(
+    "**UC-TPT's entropy loss does make other methods less confident**: R-TPT by "
+    f"{-r_tpt.value:.0f} points on EuroSAT, and O-TPT by {-o_tpt.value:.0f}. UC-TPT itself needs few "
+    f"views, since 16 give {signs:.0f}% of the signs that 64 do. But its restraint lasts for only one "
+    f"step: five add {more.value:.0f} points of confidence."
+)
 
 # %% [markdown]
 # ## Limits

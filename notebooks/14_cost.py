@@ -42,19 +42,21 @@ if not find_spec("uctpt_core"):
     sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
-profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 
 # %% tags=["hide-input"]
 import numpy as np
 import pandas as pd
 
 from uctpt_book import plots
-from uctpt_book.costs import case_table, cost_source, series, siglip_targets, slope, targets
+from uctpt_book.costs import case_table, cost_source, series, slope, summary
 from uctpt_book.display import draw, say, show
+from uctpt_book.names import written
 from uctpt_book.precision import precision_check
 from uctpt_book.published import figure as published_figure
 from uctpt_book.published import published
 from uctpt_book.study import Study
+from uctpt_book.verdicts import FAILS, REPRODUCES
 from uctpt_core.report.lineup import Lineup
 from uctpt_core.report.tables import hardware_of
 
@@ -135,28 +137,10 @@ lines.append(f"- *Published*, on an RTX Pro 6000: {ratio:.2f}")
 for costs in machines:
     seconds = series(costs, "imagenet").set_index("case").seconds
     ours = seconds["uc-tpt"] / seconds["o-tpt"]
-    verdict = "Holds" if ours <= ratio else "Larger than published"
+    verdict = REPRODUCES if ours <= ratio else FAILS
     lines.append(f"- *Measured*, on {costs.hardware[0]}: {ours:.2f}. **{verdict}.**")
 say("\n".join(lines))
 study.published("uc-tpt-table-09", "ImageNet-V2 with CLIP ViT-B/16 on an RTX Pro 6000")
-
-# %% [markdown]
-# ### With SigLIP
-#
-# SigLIP's text tower reads in both directions and is read at its 64th position, so no token can be
-# dropped and no prefix shared. A class costs it 64 tokens, where it costs CLIP only the few from its
-# name on. The other savings apply as they are. These come from `uctpt bench --model siglip`, whose
-# baseline runs transformers' own network.
-#
-# On a CPU with AVX-512, SigLIP's matrices are multiplied by oneDNN, which comes with PyTorch. That
-# changes little on an Intel processor, but about halves the time on an AMD EPYC.
-
-# %% tags=["hide-input"]
-cases = pd.read_json(study.measured_folder / "cpu" / "siglip-cost.json").assign(series="siglip")
-for classes, rows in cases.groupby("classes"):
-    table = case_table(rows, "siglip").dropna(axis="columns", how="all")
-    show(table, f"Seconds an image at {classes:,} classes. {cost_source(rows)}")
-show(siglip_targets(cases), f"This project's targets for SigLIP. {cost_source(cases)}")
 
 # %% [markdown]
 # ### On a GPU
@@ -222,11 +206,12 @@ for index, costs in enumerate(machines):
     )
 
 # %% [markdown]
-# ### Against this project's targets
+# ### Speed-ups and memory
 
-# %%
+# %% tags=["hide-input"]
 for costs in machines:
-    show(targets(costs), f"Targets for ViT-B/16 with 64 views. {cost_source(costs)}", 3)
+    table = pd.Series({label: value for _, label, value in summary(costs)}, name="Measured")
+    show(table.to_frame(), f"With 64 views. {cost_source(costs)}")
 
 # %% [markdown]
 # With a new image, the image tower is the floor: nearly all of its time is matrix products that no
@@ -238,7 +223,7 @@ for costs in machines:
 # gradients are scaled so that none rounds to zero. How far does that move the results?
 
 # %%
-for results in study.results("precision"):
+for results in study.on_clip("precision"):
     rows = {}
     for method in results.rows:
         full, *halves = results.scores(method)
@@ -266,23 +251,39 @@ for name in dict.fromkeys(run.manifest["model"]["name"] for run in checked):
     runs = [run for run in checked if run.manifest["model"]["name"] == name]
     show(
         precision_check(runs),
-        f"Measured with CLIP {name} on {' and '.join(dict.fromkeys(Lineup(runs).titles.values()))}, 64 views; "
+        f"Measured with {written(name)} on {' and '.join(dict.fromkeys(Lineup(runs).titles.values()))}, 64 views; "
         f"{' and '.join(hardware_of(runs))}. A move is an image's largest change in any "
         "probability. Figures are means, in points.",
     )
+
+# %% tags=["hide-input"]
+checks = [
+    precision_check([run for run in checked if run.manifest["model"]["name"] == name])
+    for name in ("ViT-B-16", "RN50")
+]
+for check in checks:
+    assert (check["move by mixed"] <= check["move by seed"]).all()
+    assert check["drift is within its noise"].all()
+study.finding(
+    f"Both models pass, so we record them in mixed precision. But with {checks[0].images.min()} "
+    "images each the check is weak, and RN50 has the less room."
+)
 
 # %% [markdown]
 # ## Finding
 
 # %% tags=["hide-input"]
-for index, costs in enumerate(machines):
-    step, fit = series(costs, "imagenet").set_index("case").loc["uc-tpt"], fits.loc[index]
-    say(
-        f"On {step.hardware}, UC-TPT at {step.classes:,} classes spends "
-        f"{step.image_seconds / step.seconds:.0%} of its time in the image tower. The rest grows "
-        f"with the classes to the power {fit.exponent['classes']:.2f}, and with the noise samples to "
-        f"the power {fit.exponent['noise']:.2f}."
-    )
+costs = study.stored.costs()[0]
+step = series(costs, "imagenet").set_index("case").loc["uc-tpt"]
+classes, noise = series(costs, "classes"), series(costs, "noise")
+_, by_classes = slope(classes.classes, classes.seconds)
+_, by_noise = slope(noise.noise_samples, noise.seconds)
+assert step.image_seconds > step.seconds / 2 and 0.8 < by_classes < 1.2 and by_noise < 0.2
+study.finding(
+    f"**The two towers are nearly all of the cost.** At {step.classes:,} classes, UC-TPT spends "
+    f"{step.image_seconds / step.seconds:.0%} of its time in the image tower. The rest grows about in "
+    "proportion to the classes, and hardly at all with the noise samples."
+)
 
 # %% [markdown]
 # So [the towers' formula](14_cost.ipynb "eq-towers") describes the cost, and the terms of [the theorem](14_cost.ipynb "eq-theorem") are small beside it.
@@ -292,7 +293,6 @@ for index, costs in enumerate(machines):
 # ## Limits
 #
 # The CPU was a shared virtual machine whose matrix-multiply rate drifts, as its column shows. Each
-# time is the median of at most three images, and the baseline's is one, so a ratio near its goal
-# can land on either side. Half precision was measured on the small model, whose image feature
-# passes through a softmax; CLIP may move by more or less. [GPUs and Colab](../book/gpu.md) says what has run on a
+# time is the median of at most three images, and the baseline's is one, so the ratios are rough. Half
+# precision was measured on a CPU, whose rounding may differ from a GPU's. [GPUs and Colab](../book/gpu.md) says what has run on a
 # GPU.

@@ -1,8 +1,8 @@
 # %% [markdown]
 # # What decides the step?
 #
-# Reading the method closely raises questions that the paper does not ask. This chapter measures
-# those that no earlier one has.
+# UC-TPT's loss has two terms: a gated entropy loss, and a regulariser. The paper credits the gate with
+# its caution. Which of the two really steers the step? And does the answer depend on how we read the paper?
 #
 # ## The equation
 #
@@ -38,19 +38,20 @@ if not find_spec("uctpt_core"):
     sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
-profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 
 # %% tags=["hide-input"]
 import numpy as np
 import pandas as pd
 
-from uctpt_book.display import say, show
-from uctpt_book.findings import effect, overconfidence, sample
+from uctpt_book.display import show
+from uctpt_book.means import mean_text
+from uctpt_book.published import published
 from uctpt_book.results import Results
-from uctpt_book.study import INTERVALS, Study, fold_of
+from uctpt_book.study import INTERVALS, SHARP, Study
 
 study = Study(profile)
-study.record("components", "readings")
+study.record("components", "readings", "later-rivals", "confident-errors", "full-jacobian")
 
 # %% [markdown]
 # ## A case to check by hand
@@ -64,111 +65,171 @@ entropy, regulariser = np.array([2, -3]), np.array([-0.1, 0.01])
 {gate: np.sign(gate * entropy + 80 * regulariser).tolist() for gate in (1, 0.1)}
 
 # %% [markdown]
-# ## The experiments
-#
-# ### Who decides the signs?
+# ## Who decides the signs?
 #
 # Where the two terms disagree, one of them loses. We compare the full step with each term's own
 # step. We count only images whose views disagree, since the regulariser is zero for the rest.
 
+
 # %%
-shares = {}
-for results in study.results("components"):
-    bits = {
-        row: np.array([np.unpackbits(bytearray(signs)) for signs in results.frame(row).signs])
+def regulariser_wins(results):
+    """The share of the signs in dispute that go the regulariser's way."""
+    full, entropy, regulariser = (
+        np.array([np.unpackbits(bytearray(signs)) for signs in results.frame(row).signs])
         for row in ("uc-tpt", "+ target", "regulariser alone")
-    }
-    active = results.frame("regulariser alone").gradient_norm.to_numpy() > 0
-    disputed = (bits["+ target"] != bits["regulariser alone"]) & active[:, None]
-    won = (bits["uc-tpt"] == bits["regulariser alone"]) & disputed
-    share = won.sum() / max(1, disputed.sum())
-    shares[sample(results)] = share
-    say(
-        f"The views disagree on {active.mean():.0%} of the images. There the regulariser wins "
-        f"{share:.1%} of the disputed signs. {results.source}"
     )
+    active = results.frame("regulariser alone").gradient_norm.to_numpy() > 0
+    disputed = (entropy != regulariser) & active[:, None]
+    return ((full == regulariser) & disputed).sum() / max(1, disputed.sum())
+
+
+results = study.clip("components")
+wins = {name: 100 * regulariser_wins(one) for name, one in results.each().items()}
+show(pd.DataFrame(wins, ["Won by the regulariser, %"]).T, results.source, 1)
 
 # %% [markdown]
-# ### A-TPT's sign
+# ## What softens the confident errors?
 #
-# At commit d76ecf6, A-TPT's script for the fine-grained sets negates the angle twice, so its step
-# narrows the angles that the slides widen. Its script for natural shift has the slides' sign. We do
-# not know which produced any published number, so we run both.
+# A *confident error* is a wrong answer to which zero-shot gives a confidence above 0.8, and a step
+# *softens* it by lowering that. By the paper's Table 6, UC-TPT softens every such error on EuroSAT, and the
+# paper puts this down to a low gate. We run all of those errors through each reading that its text allows,
+# and through UC-TPT without its regulariser. [Methods and options](../book/methods.md) defines the readings.
 
-# %%
-main = study.results("main")
-for results in [results for results in main if "a-tpt-released" in results.rows]:
-    pair = Results(results.runs, {name: name for name in ("a-tpt", "a-tpt-released", "tpt")})
-    caption = f"Each row minus a-tpt, which has the slides' sign. {results.source} {INTERVALS}"
-    show(pair.table(against="a-tpt"), caption, fold=fold_of(results, main))
+# %% tags=["hide-input"]
+cells = published("uc-tpt-table-06", study.published_folder)
+paper = cells.query("method == 'uc-tpt' and dataset == 'eurosat'").set_index("metric").value
+errors = study.clip("confident-errors")
+before = errors.frame("zero-shot").confidence
+printed = paper[["confidence_before", "confidence_after", "softened_percent", "mean_gate"]]
+table = {"UC-TPT, published": [f"{value:g}" for value in printed]}
+for row in [row for row in errors.rows if row != "zero-shot"]:
+    frame = errors.frame(row)
+    table[errors.label(row)] = [
+        f"{before.mean():.2f}",
+        mean_text(frame.confidence),
+        f"{100 * (frame.confidence < before).mean():.0f}",
+        f"{frame.mean_gate.mean():.2f}",
+    ]
+names = ["Confidence before", "Confidence after", "Softened %", "Mean gate"]
+show(pd.DataFrame(table, names).T, f"Beside Table 6. {errors.source} {INTERVALS}")
 
 # %% [markdown]
-# ### How much do our readings matter?
+# Our A-TPT softens these errors nearly as much as UC-TPT does, where the paper's softens none. Ours has
+# the slides' sign, which may be why (see below).
 #
-# The paper leaves some choices open, and in two places we depart from what it prints.
-# [Methods and options](../book/methods.md) gives the reasons. Here is each alternative.
+# No reading comes near the paper's mean gate. The least uncertain of 64 views always has a gate of 0.525,
+# which alone makes the mean 0.008, so a mean of 0.013 leaves almost nothing for the other 63. It would fit
+# one gate for each image, since 0.013 is the gate at a normalised uncertainty of 0.44. Such a gate could
+# only hand more of the step to the regulariser.
+#
+# The paper's Appendix F gives one more clue, the size of the uncertainty $U$ over an image's views. It uses
+# the full Jacobian, which takes a backward pass for each view, so we try that on only a few errors. The full
+# Jacobian of the logits comes nearest, with a large $U$ that varies little.
 
-# %%
-readings = study.ablation("readings")
+# %% tags=["hide-input"]
+columns = {
+    "u_mean": "U: mean",
+    "u_std": "U: deviation",
+    "u_norm_mean": "Normalised: mean",
+    "u_norm_std": "Normalised: deviation",
+}
+for results, title in [(study.clip("full-jacobian"), "the full Jacobian"), (errors, "one probe")]:
+    medians = {
+        results.label(row): results.frame(row)[list(columns)].median() for row in results.rows
+    }
+    table = pd.DataFrame({"Published": [242.1, 3.28, 0.38, 0.20], **medians}, list(columns))
+    caption = f"Ours are medians over the images. {results.source}"
+    show(table.rename(columns).T.dropna(), caption, fold=f"Beside Appendix F, with {title}")
 
 # %% [markdown]
-# [SigLIP, the later rivals, and our reading](20_siglip.ipynb) holds these readings against the few internal figures that the paper gives.
+# ## How much do our readings matter?
 #
-# ### Does any method beat the cheap rivals?
-#
-# ZERO ([Farina et al., 2024](../book/references.bib "farina2024")) lets the confident views vote and takes no step. SaLS
-# ([Murugesan et al., 2024](../book/references.bib "murugesan2024")) maps TPT's logits back to their range before the step. `regulariser-only`
-# takes O-TPT's step without looking at the image. The oracle fits one temperature on labels.
-# [SigLIP, the later rivals, and our reading](20_siglip.ipynb) adds CoTS, which fits one without. ZERO needs crops of its own, and is
-# recorded only under the GPU profiles.
+# The paper leaves some choices open, and in two places we depart from what it prints. Here is each
+# alternative on ordinary images. The table reads as in [Ablating the loss](12_ablating_the_loss.ipynb).
 
-# %%
-cheap = ["zero-shot", "zero", "tpt-sals", "regulariser-only", "temperature-oracle"]
-for results in main:
-    say(overconfidence(results, [rival for rival in cheap[1:4] if rival in results.rows]))
-for results in main:
-    results.add_oracle()
-    for metric in ("ece", "nll"):
-        table = {
-            rival: {
-                m: results.text(m, metric, rival)
-                for m in ("tpt", "r-tpt", "c-tpt", "o-tpt", "a-tpt", "uc-tpt")
-            }
-            for rival in cheap
-            if rival in results.rows
-        }
-        caption = f"{metric.upper()} of each row minus each column; negative favours the row."
-        fold = f"{metric.upper()} of every pair: {results.model_label}"
-        show(pd.DataFrame(table), f"{caption} {results.source} {INTERVALS}", fold=fold)
+# %% tags=["hide-input"]
+_ = study.ablation("readings")
+
+# %% [markdown]
+# ## A-TPT's sign
+#
+# A-TPT's slides widen the angles between classes. At commit d76ecf6, its released script for these test
+# sets negates the angle twice, and so narrows them. The UC-TPT paper prints A-TPT twice, with different
+# figures. We hold both against a [fixed prompt](09_main_results.ipynb) of each sign, on the complete test sets.
+
+# %% tags=["hide-input"]
+signs = {"released": "angular-released", "slides": "angular"}
+fixed = Results(
+    study.reproduction("fixed-prompts"),
+    {row: f"regulariser-only regularisers={name}" for row, name in signs.items()},
+)
+
+
+def theirs(table):
+    cells = published(table, study.published_folder)
+    own = cells.query("method == 'a-tpt' and metric == 'ece' and setting == ''")
+    return own.set_index("dataset").value[fixed.columns]
+
+
+def ours(row):
+    return pd.Series({name: one.interval(row, "ece").value for name, one in fixed.each().items()})
+
+
+a_tpt = {
+    "Table 1, published": theirs("uc-tpt-table-01"),
+    "The released sign, ours": ours("released"),
+    "Table 13, published": theirs("uc-tpt-table-13"),
+    "The slides' sign, ours": ours("slides"),
+}
+show(pd.DataFrame(a_tpt).T, f"A-TPT's ECE, in percent. {fixed.source}")
+
+# %% [markdown]
+# ## Other rivals
+#
+# Several methods that the paper leaves out are as cheap as TPT, or cheaper. ZERO ([Farina et al., 2024](../book/references.bib "farina2024")) lets
+# the confident views vote, and MTA finds the mode of their features; neither takes a step. TPS takes TPT's step on
+# the class features. SaLS ([Murugesan et al., 2024](../book/references.bib "murugesan2024")) and CoTS ([Liang et al., 2026](../book/references.bib "liang2026")) rescale the logits after
+# TPT's step, and SoC adds another regulariser to it.
+
+# %% tags=["hide-input"]
+rivals = study.clip("later-rivals")
+table = rivals.table(SHARP, against="zero-shot")
+show(table, f"Each method minus zero-shot. {rivals.source} {INTERVALS}")
 
 # %% [markdown]
 # ## Finding
 
 # %% tags=["hide-input"]
-for measured, share in shares.items():
-    winner = "regulariser" if share > 0.5 else "entropy loss"
-    say(
-        f"With {measured}, **the {winner} decides the step**: it wins {max(share, 1 - share):.1%} of "
-        "the signs that the two terms dispute."
-    )
-for results in readings:
-    agreement = results.same_signs("uc-tpt-literal", "uc-tpt").mean()
-    say(
-        f"With {sample(results)}, following the printed equations in place of our reading changes "
-        f"{100 - agreement:.2f}% of the signs."
-    )
-for results in [results for results in main if "a-tpt-released" in results.rows]:
-    change = effect(results, "a-tpt-released", "confidence", "a-tpt")
-    say(f"With {sample(results)}, reversing A-TPT's sign, as one released script does, {change}.")
+stored = study.stored.clip("confident-errors")
+after = {row: stored.frame(row).confidence.mean() for row in stored.rows}
+won = regulariser_wins(study.stored.clip("components"))
+assert (
+    won > 0.9
+    and after["no regulariser"] - after["uc-tpt"] > after["zero-shot"] - after["no regulariser"]
+)
+assert after["uc-tpt"] > paper.confidence_after + 0.05
+assert min(after, key=after.get) == "target detached, no regulariser"
+study.finding(
+    f"**The regulariser, not the gate, softens the confident errors.** On EuroSAT it wins {won:.0%} of "
+    f"the signs in dispute. UC-TPT takes the errors from a confidence of {after['zero-shot']:.2f} to "
+    f"{after['uc-tpt']:.2f}, and without its regulariser only to {after['no regulariser']:.2f}. The paper "
+    f"reaches {paper.confidence_after:.2f}, which we pass only by dropping the regulariser and letting no "
+    "gradient through the target, and the paper describes neither."
+)
+
+table_1, released, table_13, slides = a_tpt.values()
+matched = max((table_1 - released).abs().mean(), (table_13 - slides).abs().mean())
+crossed = min((table_1 - slides).abs().mean(), (table_13 - released).abs().mean())
+assert 4 * matched < crossed
+study.finding(
+    "**Table 1 appears to have A-TPT's released sign, and Table 13 the slides'.** Paired so, the ECEs "
+    f"differ by at most {matched:.1f} points on average. Paired the other way, they differ by at "
+    f"least {crossed:.1f}."
+)
 
 # %% [markdown]
-# Four more questions are answered where they arise: the inert injection in [Shallow conditioning](05_conditioning.ipynb),
-# each term's share of the spread in [The three uncertainties](06_uncertainty.ipynb), the gates' identities in [The gate and the entropy target](07_gate.ipynb),
-# and the two meanings of SCE in [Calibration and its metrics](02_calibration.ipynb). [Do the published tables agree?](16_published.ipynb) checks the papers'
-# tables against each other.
-#
 # ## Limits
 #
-# The balance between the two terms depends on the model, and CLIP's ablations are not recorded, so who
-# wins there is open. ZERO defines no probabilities. Ours are smoothed vote shares, and its ECE
-# and NLL depend on that choice.
+# On EuroSAT an image's views nearly always disagree, which gives the regulariser the most to do. Where all
+# the views agree it is zero, and the entropy loss acts alone. A fixed prompt only stands in for A-TPT's
+# own step. ZERO defines no probabilities: ours are smoothed shares of the vote, and its NLL depends on that.

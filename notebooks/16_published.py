@@ -31,12 +31,13 @@ if not find_spec("uctpt_core"):
     sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
-profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 
 # %% tags=["hide-input"]
 import pandas as pd
 
 from uctpt_book.display import say, show
+from uctpt_book.names import written
 from uctpt_book.published import (
     checked_averages,
     figure,
@@ -145,7 +146,7 @@ mended = vit.copy()
 mended.loc[repeated, "tpt"] = table_1.loc[repeated, "tpt"]
 mended.loc["eurosat", "zero-shot"] = table_1.loc["eurosat", "zero-shot"]
 say(
-    f"A few cells would account for both ECE gaps. TPT's cells for {' and '.join(repeated)} are "
+    f"A few cells would account for both ECE gaps. TPT's cells for {' and '.join(map(written, repeated))} are "
     f"the same as C-TPT's. With Table 1's figures in their place, the row averages "
     f"{mended['tpt'].mean():.2f}. The zero-shot cell for EuroSAT is "
     f"{vit.loc['eurosat', 'zero-shot']:.2f}, where Table 1 has "
@@ -300,9 +301,9 @@ r_tpt = moves.loc["r-tpt"].query("metric == 'accuracy'").sort_values("distance",
 largest, rest = r_tpt.iloc[0], r_tpt.iloc[1:]
 say(
     f"R-TPT's accuracy is within {rest['distance'].max():.2f} points of zero-shot in {len(rest)} "
-    f"of {len(r_tpt)} cells. The exception is {largest['dataset']} with {largest['model']}, at "
-    f"{largest['distance']:.2f}. Yet its ECE moves nearly as far as TPT's. This would happen if "
-    f"the accuracy were that of the untuned model. The tables cannot tell us whether it is."
+    f"of {len(r_tpt)} cells. The exception is {written(largest['dataset'])} with {written(largest['model'])}, at "
+    f"{largest['distance']:.2f}. Yet its ECE moves nearly as far as TPT's. R-TPT's own script "
+    "prints the untuned accuracy first and the tuned one second, so the paper probably took the first."
 )
 
 # %% [markdown]
@@ -377,6 +378,7 @@ say(
 # %% tags=["hide-input"]
 in_paper = averages[averages["table"].str.startswith("uc-tpt")]["agrees"]
 in_slides = averages[averages["table"].str.startswith("a-tpt")]["agrees"]
+assert in_paper.mean() > 0.8 and in_slides.mean() > 0.5 and ahead_of_rerun > ahead_of_slides
 say(
     f"Most of the figures agree. Of the UC-TPT paper's {len(in_paper)} averages that can be "
     f"checked, {in_paper.sum()} follow from their rows. In the slides, {in_slides.sum()} of "

@@ -1,12 +1,30 @@
 # %% [markdown]
 # # Findings
 #
-# Which of the paper's claims hold? This page gives each claim and its verdict, and links to the
-# evidence. Its numbers are computed from the stored records, so a new run changes the verdicts.
+# CLIP classifies an image from nothing but the names of the classes. *Test-time prompt tuning* (TPT) adjusts
+# the words "a photo of a" for each image, which makes CLIP overconfident. *Uncertainty-calibrated* TPT (UC-TPT)
+# claims to cure that better than rivals such as O-TPT do. Its measure is the expected calibration error (ECE):
+# how far confidence lies from accuracy.
 #
-# Read the model's name in each verdict. **Only `ViT-B-16` is the paper's CLIP, and it has only
-# EuroSAT.** SigLIP is a close relative. The small model is not a vision-language model at all, and
-# shows only how the method behaves.
+# **What we could not test yet**
+#
+# - The paper's main claim, that UC-TPT has a [lower calibration error](09_main_results.ipynb#table-1) than its rivals.
+#   That takes the complete test sets, and we have run UC-TPT on only a few hundred of their images.
+# - Its results on shifted, medical and aerial images, and from learned prompts.
+#
+# **What reproduces**
+#
+# - TPT makes CLIP overconfident, and UC-TPT adds far less confidence than TPT does. The six methods add confidence
+#   in the order of their published ECEs, though the last four lie close together.
+# - UC-TPT makes CLIP's [confident errors](09_main_results.ipynb#table-6) less confident, though by two thirds of the published amount.
+#
+# **What does not**
+#
+# - The paper has UC-TPT gain a little accuracy over plain CLIP. On our images it loses some, and its
+#   probabilities are no better than O-TPT's by the paper's [other measure](09_main_results.ipynb#table-7), the log-likelihood.
+# - The paper has the accuracy collapse without UC-TPT's *gate*, a weight that it gives to each crop of the image.
+#   We find [no such loss](12_ablating_the_loss.ipynb#table-5).
+# - The paper feeds the image into the prompt. As printed, that [changes nothing](05_conditioning.ipynb) on CLIP.
 
 # %% tags=["hide-cell"]
 # On Colab, this fetches the project and installs it beside Colab's own packages.
@@ -31,106 +49,107 @@ if not find_spec("uctpt_core"):
     sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
-profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 
 # %% tags=["hide-input"]
 from uctpt_book.claims import CLAIMS, address
 from uctpt_book.display import draw, say
-from uctpt_book.effects import ALT, effects_figure
-from uctpt_book.findings import joined, overconfidence
+from uctpt_book.headline import ALT, effects_figure, published_table_1, table_1
 from uctpt_book.study import Study
+from uctpt_book.verdicts import FAILS, NOT_TESTED, REPRODUCES, SEED_MARGIN, TOO_FEW
+from uctpt_core.method.presets import PAPER_METHODS
 
 study = Study(profile)
 
 # %% [markdown]
-# ## In short
-#
-# Two of the paper's mechanisms cannot work as printed, whatever the weights. Its conditioning is
-# removed by the next LayerNorm, and its gate cannot shorten a first AdamW step. Its measured claims
-# stand as follows.
+# The table is our Table 1 beside the paper's. *Zero-shot* is plain CLIP, and the rows between it and UC-TPT are the
+# rivals. A calibrated method's confidence equals its accuracy. We leave out our ECE, since a subset inflates it.
 
 # %% tags=["hide-input"]
-evidence = {claim: study.evidence(claim) for claim in CLAIMS}
-headings = {
-    "Holds": "These hold",
-    "Reversed": "We measure the opposite of these",
-    "Smaller than published": "These are smaller than published, if there at all",
-    "No effect": "These have no effect",
-}
-settled = set()
-for verdict, heading in headings.items():
-    lines = []
-    for claim, found in evidence.items():
-        if models := [r.model_name for r in found if study.verdict(claim, r) == verdict]:
-            settled.add(claim)
-            link = f"[{claim.item}]({address(claim.item)})"
-            lines.append(f"- {claim.text} ({link}; on {joined([f'`{m}`' for m in models])})")
-    if lines:
-        say("\n".join([f"**{heading}:**", "", *lines]))
-untested = sum(not found for found in evidence.values())
-say(
-    f"That is {len(settled)} of {len(CLAIMS)} claims. Our samples are too small to resolve "
-    f"{len(CLAIMS) - len(settled) - untested} more, and {untested} are tested on no model."
+say(table_1(study))
+draw(
+    effects_figure(study),
+    "Methods with a higher published ECE add more confidence in our runs. Lines are 95% intervals.",
+    ALT,
 )
 
+# The words above must stay true of the stored records.
+main, errors = study.stored.clip("main"), study.stored.clip("confident-errors")
+softened = errors.interval("uc-tpt", "confidence", "zero-shot").value / (57 - 87)  # of Table 6's
+assert 200 <= main.images < 1000 and 0.6 < softened < 0.73
+assert main.direction("tpt", "gap", "zero-shot") == "higher"
+by_confidence = sorted(PAPER_METHODS[1:], key=lambda m: main.interval(m, "confidence").value)
+assert by_confidence == list(published_table_1(study, main).ece[1:].sort_values().index)
+assert main.interval("uc-tpt", "confidence", "tpt").high < -5
+verdicts = {claim: study.stored.outcome(claim) for claim in CLAIMS}
+assert {v for c, v in verdicts.items() if (c.item, c.metric) == ("Table 1", "ece")} == {TOO_FEW}
+failed = {(claim.item, claim.metric) for claim, verdict in verdicts.items() if verdict == FAILS}
+assert failed == {("Table 1", "accuracy"), ("Table 5", "accuracy"), ("Table 7", "nll")}
+assert SEED_MARGIN == 0.6
+
 # %% [markdown]
-# Most of the open ones are about ECE, the expected calibration error, which takes thousands of
-# images. Confidence, and its excess over accuracy, take far fewer. The figures below are means over
-# sets; [SigLIP's chapter](20_siglip.ipynb) has its largest set, EuroSAT, alone.
+# ## What the paper does not say
+#
+# - **A fixed prompt gives about the published ECE.** C-TPT, O-TPT, A-TPT and UC-TPT each add a *regulariser* to
+#   the loss, a term that spreads the classes apart. One step on that term alone gives a single prompt for all images,
+#   at the cost of plain CLIP. On the complete test sets it comes within
+#   [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of each method's ECE, though mostly with less accuracy.
+# - **The regulariser, not the gate, softens the confident errors.** Without it,
+#   [most of that effect goes](15_what_holds.ipynb#what-softens-the-confident-errors).
+# - **The paper seems to print two different A-TPTs.** A-TPT's released script reverses the sign of its
+#   regulariser. Table 1 [fits the script](15_what_holds.ipynb#a-tpt-s-sign), and Table 13 fits the method as described.
+#
+# ## How we judge a claim
+#
+# Most claims say that one method has a lower figure than another.
+#
+# - **On a complete test set** we have the paper's own images, so only the random crops separate its figures
+#   from ours. The claim *reproduces* if our difference is within 0.6 points of the published one. That margin
+#   is twice the largest standard deviation over seeds in the paper's Table 14; our own seeds have too few
+#   images to check it.
+# - **On a subset** we use the 95% interval of our difference. The claim *reproduces* if the interval lies on
+#   the claimed side of zero. It *does not reproduce* if the interval lies on the other side, or holds zero
+#   and rules out the published difference. Otherwise we have *too few images to tell*, which is no evidence
+#   against it.
+#
+# ## Claims about results
+#
+# Each links to the published figures and ours.
 
 # %% tags=["hide-input"]
-for results in study.results("main"):
-    say(overconfidence(results, ["tpt", "o-tpt", "zero-shot"]))
-
-# %% tags=["hide-input"]
-caption = "Table 1's effects. Lines are 95% intervals, and an arrow marks one that runs on."
-draw(effects_figure(study), caption, ALT)
+if profile != "cpu":
+    verdicts = {claim: study.outcome(claim) for claim in CLAIMS}
+for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
+    lines = [
+        f"- {claim.text} ([{claim.item}]({address(claim.item)}))"
+        for claim, verdict in verdicts.items()
+        if verdict == heading
+    ]
+    say("\n".join([f"**{heading}**", "", *lines]))
 
 # %% [markdown]
+# Two more claims are of another kind. That UC-TPT costs little more than O-TPT, as in
+# [Table 9](14_cost.ipynb#table-9), reproduces on a CPU. That its ECE varies least from seed to seed, as in
+# [Table 14](11_prompts_and_seeds.ipynb#table-14), cannot be settled by three seeds.
+# [Where each table and figure is](../book/coverage.md) says what the untested claims need.
+#
 # ## Claims that mathematics settles
 #
 # These do not depend on any weights.
 #
-# | Claim | Verdict |
+# | Claim | Is it true? |
 # | --- | --- |
-# | A scalar injection conditions the prompt on the image (Eq. 7) | **Fails on CLIP and SigLIP**, whose LayerNorms remove it. It acts on BERT towers ([Shallow conditioning](05_conditioning.ipynb)). |
-# | The gate brakes the update (Section 5, Appendix I) | **Fails.** It scales the gradient, but one AdamW step has a fixed length ([The gate and the entropy target](07_gate.ipynb)). |
-# | Inverse-variance weights are optimal (Propositions 1, 2) | **Holds.** That the gate is such a weight is assumed ([The gate and the entropy target](07_gate.ipynb)). |
-# | The target keeps hesitant views from sharpening (Eq. 16) | **Not in general.** With many classes, and the rest spread evenly, the loss falls all the way to certainty ([The gate and the entropy target](07_gate.ipynb)). |
-# | Hutchinson's estimate is unbiased (Eq. 35) | **Holds** for the squared norm; Eq. 13 has the norm ([The three uncertainties](06_uncertainty.ipynb)). |
-# | The tanh gate is an alternative to the sigmoid (Eq. 53) | **The same gate**, at twice the slope ([The gate and the entropy target](07_gate.ipynb)). |
-# | An angle's gradient does not fade (A-TPT slides) | **Holds** ([The geometry of C-TPT, O-TPT and A-TPT](04_geometry.ipynb)). |
-#
-# ## Claims about results
-#
-# Each is a paired difference with its 95% interval, measured on a CPU. ECE, accuracy and confidence are in points, and
-# NLL in nats. *Holds* and *reversed* mean that the interval excludes zero, and *no effect* that it
-# lies within 0.1 points of it. *Not resolved* means that this sample cannot tell, not that there is
-# no effect; the linked block says how many images could. *Smaller than published* means that the
-# interval holds zero but not the paper's figure, which is CLIP's and mostly a mean over sets that
-# we lack.
-
-# %% tags=["hide-input"]
-lines = ["| Claim | Verdict |", "| --- | --- |"]
-for claim, found in evidence.items():
-    verdicts = [
-        f"**{study.verdict(claim, results)}** on {results.model_name}: "
-        f"{claim.difference_text(results)}, {claim.images(results):,} images of "
-        f"{joined(list(results.each()))}."
-        for results in found
-    ]
-    claimed = f"[{claim.item}]({address(claim.item)}): {claim.text}. {claim.subtraction()}."
-    lines.append(f"| {claimed} | {' '.join(verdicts) or '**Tested on no model.**'} |")
-say("\n".join(lines))
-
-# %% [markdown]
-# Two more are not paired differences. UC-TPT's overhead is modest, as
-# [Table 9](14_cost.ipynb#table-9) claims: that **holds** on a CPU. Whether its ECE varies least from
-# seed to seed, as [Table 14](11_prompts_and_seeds.ipynb#table-14) claims, is **not resolved** by
-# three seeds. [Where each table and figure is](../book/coverage.md) lists every table and figure.
+# | Adding one number to each prompt token conditions the prompt on the image (Eq. 7) | **Not on CLIP**, whose LayerNorms remove it. It acts on BERT towers ([Shallow conditioning](05_conditioning.ipynb)). |
+# | A low gate makes the step more cautious (Section 5, Appendix I) | **No.** It scales the gradient, but one AdamW step has a fixed length ([The gate and the entropy target](07_gate.ipynb)). |
+# | Inverse-variance weights are optimal (Propositions 1, 2) | **Yes.** That the gate is such a weight is assumed ([The gate and the entropy target](07_gate.ipynb)). |
+# | The entropy target keeps hesitant views from growing confident (Eq. 16) | **Not in general.** With many classes, the loss can fall all the way to certainty ([The gate and the entropy target](07_gate.ipynb)). |
+# | Hutchinson's estimate is unbiased (Eq. 35) | **Yes**, for the squared norm; Eq. 13 has the norm ([The three uncertainties](06_uncertainty.ipynb)). |
+# | The tanh gate is an alternative to the sigmoid (Eq. 53) | **No.** It is the same gate, at twice the slope ([The gate and the entropy target](07_gate.ipynb)). |
+# | An angle's gradient does not fade (A-TPT slides) | **Yes** ([The geometry of C-TPT, O-TPT and A-TPT](04_geometry.ipynb)). |
 #
 # ## Limits
 #
 # UC-TPT has no public code, so all of this tests our reading of the paper. No setting was tuned on
-# these labels. The intervals are not corrected for the number of claims. The published tables also
-# differ from each other in places, which [Do the published tables agree?](16_published.ipynb) lists.
+# these labels. Our ablations are on EuroSAT, where the paper's are means over several sets. The intervals are
+# not corrected for the number of claims. The published tables also differ from each other in places, which
+# [Do the published tables agree?](16_published.ipynb) lists.

@@ -28,9 +28,11 @@ if not find_spec("uctpt_core"):
     sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
-profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 
 # %% tags=["hide-input"]
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import torch
@@ -38,6 +40,7 @@ from skimage import data
 
 import uctpt_core as uctpt
 from uctpt_book.display import say, show
+from uctpt_book.names import written
 from uctpt_book.study import Study
 from uctpt_core.evaluation.metrics import Scores, measure
 from uctpt_core.method.untuned import Tda
@@ -61,7 +64,7 @@ def renyi(state):
     return -p.square().sum().log()
 
 
-result = uctpt.Classifier(model, classes, "tpt", objective=renyi)(data.chelsea())
+result = uctpt.Classifier(model, classes, "tpt", objective=renyi, views=20)(data.chelsea())
 result
 
 # %% [markdown]
@@ -72,7 +75,7 @@ result
 step = result.steps[0]
 p = result.view_logits[step.chosen.cpu()].softmax(-1).mean(0)
 before, after = step.losses["objective"], -p.square().sum().log()
-say(f"With {model.label}, the step takes the loss from {before:.2f} to {after:.2f}.")
+say(f"With {written(model.label)}, the step takes the loss from {before:.2f} to {after:.2f}.")
 
 # %% [markdown]
 # ## A new prediction rule
@@ -112,21 +115,18 @@ def best_quarter(u):  # [N] to [N]
 # passes of the text tower.
 
 # %%
-settings = {
-    name: uctpt.settings_for(model, name) for name in ("zero-shot", "tpt", "uc-tpt", "cots")
-}
-settings["Rényi"] = uctpt.settings_for(model, "tpt", objective=renyi)
-settings["Rényi, halfway"] = uctpt.settings_for(model, "tpt", objective=renyi, prediction=halfway)
-settings["soft nearest"] = uctpt.settings_for(
-    model, "tpt", regularisers=[soft_nearest], reg_weight=50
-)
-settings["hard gate"] = uctpt.settings_for(model, "uc-tpt", gate=best_quarter)
+method = partial(uctpt.settings_for, model, views=20)
+settings = {name: method(name) for name in ("zero-shot", "tpt", "uc-tpt", "cots")}
+settings["Rényi"] = method("tpt", objective=renyi)
+settings["Rényi, halfway"] = method("tpt", objective=renyi, prediction=halfway)
+settings["soft nearest"] = method("tpt", regularisers=[soft_nearest], reg_weight=50)
+settings["hard gate"] = method("uc-tpt", gate=best_quarter)
 
 results = uctpt.Panel(model, classes, settings)(data.chelsea())
 rows = [(one.label, one.confidence) for one in results.values()]
 show(
     pd.DataFrame(rows, list(results), ["label", "confidence"]),
-    f"One photograph of a cat, with {model.label}.",
+    f"One photograph of a cat, with {written(model.label)} and 20 views.",
 )
 
 # %% [markdown]
@@ -171,7 +171,7 @@ for run in runs:
     plain, tda = run.scores("zero-shot"), run.scores("tda")
     half = Scores(np.log((plain.probabilities + tda.probabilities) / 2), plain.labels)
     (title,) = Lineup([run]).titles.values()
-    name = f"{title}, {run.manifest['model']['name']}, {len(plain):,} images"
+    name = f"{title}, {written(run.manifest['model']['name'])}, {len(plain):,} images"
     rows[f"{name} (picked on)" if run in picked_on else name] = {
         f"{heading}, {method}": measure(scores, metric)
         for metric, heading in {"accuracy": "Accuracy", "ece": "ECE"}.items()

@@ -27,7 +27,7 @@ if not find_spec("uctpt_core"):
     sys.exit('Clone the project, run `pip install ".[notebooks]"` in it, and open this from there.')
 
 # %% tags=["parameters"]
-profile = "cpu"  # "colab" or "paper" runs real CLIP on a GPU
+profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 
 # %% tags=["hide-input"]
 from pathlib import Path
@@ -42,7 +42,7 @@ import uctpt_core as uctpt
 from uctpt_book import plots
 from uctpt_book.display import draw, show
 
-model = uctpt.load_model("small" if profile == "cpu" else "ViT-B-16")
+model = uctpt.load_model("RN50")  # the lighter of the paper's two models
 scratch = TemporaryDirectory()
 folder = Path(scratch.name)
 
@@ -59,7 +59,7 @@ random = np.random.default_rng(0)
 for split in ("val", "test"):
     for name, photo in photos.items():
         (folder / "patches" / split / name).mkdir(parents=True)
-        for index in range(4):
+        for index in range(3):
             top, left = random.integers(np.array(photo.shape[:2]) - 48)
             patch = Image.fromarray(photo[top : top + 48, left : left + 48])
             patch.save(folder / "patches" / split / name / f"{index}.png")
@@ -79,7 +79,7 @@ def renyi(state):
 
 ours = {"method": "tpt", "objective": renyi}
 rates = [0.001, 0.005, 0.02]
-quick = {"views": 20, "cache": False, "progress": False}
+quick = {"views": 8, "select": 0.25, "cache": False, "progress": False}
 sweep = uctpt.run(
     model,
     folder / "patches",
@@ -136,7 +136,7 @@ print("\n".join(line for line in latex.splitlines() if not line.startswith(r"\ca
 figure = table.figure(footer=False)  # a matplotlib figure, to change or save as you like
 
 # %% tags=["hide-input"]
-source = f"Measured with {model.label} on patches of three photographs."
+source = "Measured with CLIP RN50 on patches of three photographs."
 draw(
     figure,
     f"Accuracy against ECE, averaged over the two sets, with the spread over two seeds. {source}",
@@ -189,7 +189,7 @@ scratch.cleanup()
 # learning rate that the sweep favours. `--csv` holds the predictions.
 #
 # ```bash
-# OURS="--model small --views 20 --set ours.objective=my.py:renyi"
+# OURS="--model RN50 --views 8 --set select=0.25 --set ours.objective=my.py:renyi"
 # uctpt run patches --split val --methods ours=tpt $OURS --sweep lr=0.001,0.005,0.02 --out sweep
 # uctpt run patches,blurred --methods zero-shot,tpt,uc-tpt,tda,ours=tpt $OURS --set ours.lr=RATE \
 #     --seeds 0,1 --out runs
@@ -199,5 +199,5 @@ scratch.cleanup()
 #
 # ## Limits
 #
-# These figures come from the small model on twelve patches of three photographs. They show the
+# These figures come from nine patches of three photographs, with 8 views where the paper has 64. They show the
 # tools, and say nothing about the methods. [Reports and tables](../book/reports.md) has the options.

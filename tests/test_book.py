@@ -19,6 +19,7 @@ from tools.notebooks import book_config, execute, problems, with_roles
 from uctpt_book import display
 from uctpt_book.claims import CLAIMS, address
 from uctpt_book.experiments import EXPERIMENTS
+from uctpt_book.headline import table_1
 from uctpt_book.study import Study
 
 ROOT = Path(__file__).parents[1]
@@ -40,13 +41,14 @@ def test_the_coverage_page_is_complete_and_true(monkeypatch):
     figures = [1, 2, 3, "4a", "4b", *range(5, 17)]
     numbered = [*(f"Table {n}" for n in range(1, 21)), *(f"Figure {n}" for n in figures)]
     assert [row[0] for row in rows] == numbered + SLIDES
-    for item, link, experiments, models in rows:
+    for item, link, experiments, data in rows:
         assert set(re.findall("`(.+?)`", experiments)) <= {*EXPERIMENTS, "cost"}
         if claims := [claim for claim in CLAIMS if claim.item == item]:
             assert link == f"../notebooks/{address(item)}"
             found = [results for claim in claims for results in study.evidence(claim)]
-            names = {f"`{results.runs[0].manifest['model']['name']}`" for results in found}
-            assert models == (", ".join(sorted(names)) or "No model"), item
+            assert data.startswith("Needs") == (not found), item
+            for title in found[0].titles.values() if found else ():
+                assert title.split()[0] in data, item
 
 
 def test_every_claim_has_a_block_under_its_heading():
@@ -71,7 +73,7 @@ def test_links_become_the_books_roles():
     )
     assert with_roles(plain) == (
         "{py:obj}`ece <uctpt_core.m.ece>` {cite:p}`guo2017`, "
-        "the loss {eq}`eq-total`, [a page](02.ipynb) $$ x $$ (eq-x)"
+        "{ref}`the loss <eq-total>`, [a page](02.ipynb) (eq-x)=\n$$ x $$ (eq-x)"
     )
 
 
@@ -103,6 +105,38 @@ def test_every_experiment_and_page_is_in_the_book():
     assert listed == {
         f"{file.parent.name}/{file.stem}" for file in [*SCRIPTS, *ROOT.glob("book/*.md")]
     }
+
+
+def test_the_contents_follow_the_files_numbers():
+    listed = re.findall(r"notebooks/(\w+)", (ROOT / "_toc.yml").read_text())
+    assert listed == [script.stem for script in SCRIPTS]
+
+
+def test_the_readme_the_front_page_and_the_findings_give_one_answer(monkeypatch):
+    def answer(text):
+        found = re.search(r"\*\*What we could not test.*?(?=\n\n(?!\*\*What|- ))", text, re.DOTALL)
+        return " ".join(re.sub(r"\]\(.*?\)", "]", found[0]).split())
+
+    monkeypatch.chdir(ROOT)
+    pages = [(ROOT / name).read_text() for name in ("README.md", "book/intro.md")]
+    findings = jupytext.read(ROOT / "notebooks/17_findings.py").cells[0].source + "\n\n"
+    (text,) = {answer(page) for page in (*pages, findings)}
+    assert "What reproduces" in text and "What does not" in text
+    assert all(table_1(Study()) in page for page in pages)
+
+
+def test_no_chapter_uses_the_small_model_or_what_is_kept_for_old_programs():
+    for script in SCRIPTS:
+        assert not re.search(r'"small"|small model|compat', script.read_text()), script.name
+
+
+def test_an_equation_of_the_paper_has_the_papers_number():
+    text = "".join(script.read_text() for script in SCRIPTS)
+    numbers = dict(re.findall(r"\\tag\{(\d+)\} \$\$ <!-- (eq-[\w-]+) -->", text))
+    assert numbers["13"] == "eq-jacobian"
+    source = "".join(file.read_text() for file in ROOT.glob("uctpt_core/**/*.py"))
+    cited = re.findall(r"(\d+), :eq:`(eq-[\w-]+)`", source)
+    assert len(cited) > 10 and [pair for pair in cited if numbers[pair[0]] != pair[1]] == []
 
 
 def test_every_notebook_opens_with_the_same_set_up_and_parameters():

@@ -34,6 +34,10 @@ CLIPPED_EQUATIONS = """[...document.querySelectorAll('article div.math')].filter
     box.querySelector('mjx-math').getBoundingClientRect().width
     > box.querySelector('mjx-container').clientWidth + 1
 ).map(box => box.id)"""
+HALF_COVERED = """[...document.querySelectorAll('.overflows tbody tr:first-child')].filter(row => {
+    const [name, ...cells] = [...row.children].map(cell => cell.getBoundingClientRect());
+    return cells.some(cell => cell.left < name.right - 3 && cell.right > name.right + 3);
+}).map(row => row.innerText)"""
 RIGHT_EDGE_OF_TABLES = """Math.max(0, ...[...document.querySelectorAll('article table')].map(
     table => table.getBoundingClientRect().right))"""
 
@@ -93,23 +97,74 @@ def test_page(page, name):
     assert page.evaluate(RIGHT_EDGE_OF_TABLES) <= 700, "printing would drop columns"
 
 
-def test_search(page):
-    page.goto(f"{(HTML / 'search.html').as_uri()}?q=Hutchinson")
-    page.wait_for_selector("ul.search a[href*='06_uncertainty']", state="attached")
+@pytest.mark.parametrize(
+    ("query", "best"),
+    [
+        ("Hutchinson", "06_uncertainty"),
+        ("Table+1", "09_main_results"),
+        ("UC-TPT", "intro"),
+        ("load_model", "api.html#uctpt_core.load_model"),
+    ],
+)
+def test_the_first_search_result(page, query, best):
+    page.goto(f"{(HTML / 'search.html').as_uri()}?q={query}")
+    assert best in page.wait_for_selector("ul.search a", state="attached").get_attribute("href")
 
 
-def test_searching_for_a_table_leads_to_it(page):
-    page.goto(f"{(HTML / 'search.html').as_uri()}?q=Table+1")
-    first = page.wait_for_selector("ul.search a", state="attached")
-    assert "09_main_results" in first.get_attribute("href")
+def test_search_snippets_leave_out_folded_code(page):
+    page.goto((HTML / "search.html").as_uri())
+    html = (HTML / "notebooks/06_uncertainty.html").read_text()
+    text = page.evaluate("html => Search.htmlToText(html)", html)
+    assert "uctpt_book" in html and "import numpy" not in text and "Hutchinson" in text
+
+
+def test_printing_opens_the_folded_tables_and_folds_them_again(page):
+    page.goto((HTML / "notebooks/09_main_results.html").as_uri())
+    closed = "document.querySelectorAll('details.folded:not([open])').length"
+    before = page.evaluate(closed)
+    page.evaluate(f"addEventListener('beforeprint', () => window.whilePrinting = {closed})")
+    page.pdf()
+    assert before > 0 and page.evaluate("whilePrinting") == 0 and page.evaluate(closed) == before
+
+
+def test_the_pinned_column_never_covers_part_of_a_number(page):
+    page.goto((HTML / "notebooks/09_main_results.html").as_uri())
+    page.evaluate("document.querySelectorAll('details.folded').forEach(d => d.open = true)")
+    page.evaluate(SETTLE)
+    assert page.locator(".overflows").count() > 3
+    for distance in (30, 90, 5000):
+        page.evaluate(
+            f"document.querySelectorAll('.overflows').forEach(box => box.scrollTo({distance}, 0))"
+        )
+        page.evaluate(SETTLE)
+        assert page.evaluate(HALF_COVERED) == [], distance
+
+
+def test_the_contents_panel_closes_once_a_heading_is_chosen(page):
+    page.goto((HTML / "notebooks/09_main_results.html").as_uri())
+    page.locator(".secondary-toggle:visible").click()
+    link = page.locator("a.nav-link[href='#finding']")
+    link.click()
+    page.evaluate(SETTLE)
+    assert page.url.endswith("#finding")
+    assert not link.is_visible() or link.bounding_box()["x"] >= 390
 
 
 def test_a_figure_enlarges_on_a_tap(page):
     page.goto((HTML / "book/intro.html").as_uri())
-    page.locator("article img").first.click()
-    assert page.locator("dialog.enlarged img").bounding_box()["width"] >= 760
-    page.keyboard.press("Escape")
-    page.wait_for_selector("dialog.enlarged", state="detached")
+    for close in (
+        lambda: page.keyboard.press("Escape"),
+        page.get_by_text("Close", exact=True).click,
+    ):
+        page.locator("article img").first.click()
+        assert page.locator("dialog.enlarged img").bounding_box()["width"] >= 760
+        close()
+        page.wait_for_selector("dialog.enlarged", state="detached")
+
+
+def test_a_downloaded_notebook_is_plain_markdown(browser):
+    text = (HTML / "_sources/notebooks/03_tpt.ipynb").read_text()
+    assert "Radford et al., 2021" in text and "{cite:p}" not in text and "{py:obj}" not in text
 
 
 def test_the_devices_dark_setting_is_followed(page):

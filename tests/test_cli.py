@@ -122,8 +122,8 @@ def test_data_list(call, tmp_path):
         if line
     }
     assert set(DATASETS) <= set(lines)
-    assert " yes " in lines["pets"] and "real images" in lines["pets"]
-    assert " no " in lines["dtd"] and "generated files" in lines["dtd"]
+    assert " yes " in lines["pets"]
+    assert " no " in lines["dtd"]
 
 
 def test_help_does_not_import_torch():

@@ -40,7 +40,6 @@ def test_the_shared_subsets(shared):
     sizes = {"pets": 296, "caltech101": 500, "eurosat": 1000, "flowers102": 510, "cifar10": 1000}
     sizes |= dict.fromkeys(catalogue.PACS, 200) | {"busi": 120, "retina": 120}
     assert {name: len(names(name, shared / "data")) for name in sizes} == sizes
-    assert set(sizes) == {name for name, entry in DATASETS.items() if entry.tried}
 
 
 def test_the_catalogue_covers_both_papers():

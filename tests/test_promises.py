@@ -144,7 +144,7 @@ import uctpt_book.bench.workload, uctpt_book.plots
 assert old is uctpt_book.bench.workload and plots.panels is uctpt_book.plots.panels
 assert commands.bench
 (results,) = book.Study().results("jacobian", record=False)
-assert results.model == "small (ConSE, not CLIP)"
+assert results.model == "ViT-B-16"
 """
     subprocess.run([sys.executable, "-c", program], check=True, cwd=HERE)
 

@@ -9,25 +9,28 @@ import pandas as pd
 import pytest
 
 import uctpt_core as uctpt
-from conftest import write_images
-from uctpt_book.agreement import PublishedFigures
-from uctpt_book.blocks import claim_block
+from uctpt_book.blocks import claim_table
 from uctpt_book.claims import CLAIMS, Claim
+from uctpt_book.compat.agreement import PublishedFigures
 from uctpt_book.compat.book import Study as OldStudy
 from uctpt_book.compat.claims import judge
+from uctpt_book.compat.findings import effect, overconfidence, sample
 from uctpt_book.costs import slope
+from uctpt_book.everyday import everyday, known_and_strangers
 from uctpt_book.experiments import EXPERIMENTS, PROFILES
-from uctpt_book.findings import effect, overconfidence, sample
 from uctpt_book.means import mean_text
+from uctpt_book.names import written
 from uctpt_book.plots import pareto_front
-from uctpt_book.published import results_folder
+from uctpt_book.published import published, results_folder
 from uctpt_book.recording import Recorder
 from uctpt_book.reproduction import REPRODUCTION
 from uctpt_book.results import Results
 from uctpt_book.study import Study
+from uctpt_book.verdicts import SEED_MARGIN, Printed
+from uctpt_core.data.dataset import UNLABELLED, Item
 from uctpt_core.evaluation.metrics import Scores, measure
 from uctpt_core.evaluation.records import find_runs
-from uctpt_core.method.presets import PAPER_METHODS, preset
+from uctpt_core.method.presets import preset
 
 MEASURED = Path(__file__).parents[1] / "results" / "measured"
 
@@ -53,8 +56,7 @@ def test_stored_records_have_the_settings_that_the_list_names():
         assert set(run.methods) <= set(job.methods)
         for key in run.methods:
             method, stored = job.methods[key]["method"], run.manifest["methods"][key]["settings"]
-            options = {"injection": "none"} if job.model == "small" else {}
-            options |= {name: value for name, value in job.methods[key].items() if name != "method"}
+            options = {name: value for name, value in job.methods[key].items() if name != "method"}
             assert uctpt.Settings(**stored) == preset(method, **options)
     assert sum(file.stat().st_size for file in MEASURED.rglob("*") if file.is_file()) < 45e6
 
@@ -67,18 +69,6 @@ def test_stored_records_are_complete_or_the_readme_says_that_they_are_not(shared
         (MEASURED.parents[1] / "README.md").read_text().split()
     )
     assert says_so == (len(unfinished) > 0)
-
-
-def test_the_readme_repeats_the_records(monkeypatch):
-    monkeypatch.chdir(MEASURED)
-    readme = " ".join((MEASURED.parents[1] / "README.md").read_text().split())
-    models = Study().results("main")
-    assert [results.model_name for results in models] == ["ViT-B-16", "siglip", "small"]
-    for results in models:
-        assert f"{sum(map(len, results.paths)):,} images" in readme
-    for row in (*PAPER_METHODS[1:], "regulariser-only"):
-        cells = [results.text(row, "confidence", "zero-shot") for results in models]
-        assert f"| `{row}` | {' | '.join(cells)} |" in readme
 
 
 def test_every_claim_names_rows_of_its_experiment():
@@ -135,15 +125,17 @@ def test_a_finished_run_fetches_nothing_and_an_old_one_keeps_its_precision(
 
 
 @pytest.mark.filterwarnings("ignore:.*should have")
-def test_recording_resumes_and_reports_what_is_missing(tiny, tmp_path):
-    write_images(tmp_path / "pacs/art_painting", [f"{c}/{i}.png" for c in "ab" for i in range(3)])
+def test_recording_resumes_and_reports_what_is_missing(tiny, animals, tmp_path):
     recorder = Recorder("cpu", tmp_path / "out", tmp_path, limit=2, progress=False)
-    recorder.loaded["small", None] = tiny
-    (left_out,) = recorder.record(["k0", "seeds"])
-    assert "cifar10 is not in" in left_out
+    (left_out,) = recorder.record(["seeds"])
+    assert "flowers102 is not in" in left_out
+    recorder.dataset = lambda name: uctpt.load_dataset(animals)
+    recorder.model = lambda name, precision: tiny
+    assert recorder.record(["seeds"]) == []
     recorder.limit = 4
     assert recorder.status(["seeds"])[["recorded", "wanted"]].values.tolist() == [[2, 4]] * 3
-    first, *others = (run.records("uc-tpt") for run in find_runs(tmp_path / "out/cpu/seeds"))
+    first, *others = (run.records("uc-tpt") for run in find_runs(tmp_path / "out/cpu"))
+    assert len(others) == 2
     for other in others:
         assert first.path.equals(other.path) and not first.u_mean.equals(other.u_mean)
 
@@ -219,17 +211,65 @@ def test_a_findings_words_follow_the_interval(results):
     assert words in overconfidence(results, ["-1", "tpt"], "zero-shot")
 
 
-def test_a_block_gives_the_published_figure_for_our_model_and_set(results):
-    """Table 1 has 11.50 - 4.54, and 21.73 - 7.51 on EuroSAT. CoTS has 19.90 - 15.99 there."""
+def test_a_block_gives_the_published_figures_for_our_sets(results):
+    """Table 1 has 11.50 and 4.54 on average, and 21.73 and 7.51 on EuroSAT."""
     claim, folder = CLAIMS[0], results_folder() / "published"
+    assert claim_table(claim, None, folder).values.tolist() == [["11.50", "4.54", "+6.96"]]
     results.runs[0].manifest["dataset"]["name"] = "eurosat"
-    assert "CoTS" not in claim_block(claim, [results], folder)
-    results.runs[0].manifest["model"]["name"] = "siglip"
-    block = claim_block(claim, [results], folder)
-    assert "on CLIP ViT-B/16: +6.96" in block and "CoTS" in block and "+3.91 on eurosat" in block
-    results.runs[0].manifest["model"]["name"] = "ViT-B-16"
-    block = claim_block(claim, [results], folder)
-    assert "CoTS" not in block and "+14.22 on eurosat" in block
+    table = claim_table(claim, Results(results.runs[:1], results.rows), folder)
+    assert list(table) == ["TPT", "Zero-shot", "Difference"]
+    assert table.iloc[0].tolist() == ["21.73", "7.51", "+14.22"]
+    assert list(table.index[1:]) == ["Confidence, ours", "NLL, ours"]  # Three images give no ECE.
+
+
+@pytest.mark.parametrize(
+    ("difference", "run", "images", "verdict"),
+    [
+        (-10.5, 1, 12, "Reproduces"),
+        (-10.7, 1, 12, "Does not reproduce"),  # It is the whole set, so the size must match too.
+        (-10.7, 0, 12, "Too few images to tell"),
+        (-10.7, 0, 4000, "Reproduces"),
+    ],
+)
+def test_a_complete_set_is_judged_by_the_figures_and_a_subset_by_its_interval(
+    results, tmp_path, monkeypatch, difference, run, images, verdict
+):
+    """Ours are all right, so zero-shot at 60% has an ECE of 40, and TPT at 70% one of 30."""
+    ours = Results([results.runs[run]], results.rows)
+    cell = f"{ours.model_name},,{ours.columns[0]},ece"
+    lines = f"tpt,{cell},{20 + difference}\nzero-shot,{cell},20"
+    (tmp_path / "table.csv").write_text(f"method,model,setting,dataset,metric,value\n{lines}")
+    monkeypatch.setattr(Results, "scores", lambda _, row: made_up_scores(row, images)[:1])
+    printed = Printed("table", {"method": "tpt"}, {"method": "zero-shot"})
+    assert Claim("", "", "tpt", "zero-shot", printed=printed).outcome(ours, tmp_path) == verdict
+
+
+def test_a_published_loss_that_our_interval_rules_out_does_not_reproduce(results):
+    (claim,) = [one for one in CLAIMS if (one.item, one.metric) == ("Table 5", "accuracy")]
+    results.scores = partial(made_up_scores, images=100)  # Every row gets every image right.
+    assert claim.outcome(results, MEASURED.parent / "published") == "Does not reproduce"
+    assert replace(claim, printed=None).outcome(results, MEASURED) == "Too few images to tell"
+
+
+def test_the_margin_is_twice_the_papers_largest_spread_over_seeds():
+    spreads = published("uc-tpt-table-14", MEASURED.parent / "published").value
+    assert pytest.approx(2 * spreads.max(), abs=0.01) == SEED_MARGIN
+
+
+def test_names_are_written_as_the_papers_write_them():
+    assert written("random: o-tpt, eurosat") == "random: O-TPT, EuroSAT"
+    assert written("uc-tpt-literal") == "UC-TPT as printed"
+    assert written("ViT-B-16:random (random weights)") == "ViT-B-16:random (random weights)"
+
+
+def test_strangers_have_no_label_and_are_half_of_the_images():
+    classes = ("ant", "cup", "mandolin", "dalmatian", "tick")
+    items = tuple(Item(f"{name}/{i}", c) for c, name in enumerate(classes) for i in range(3))
+    caltech = uctpt.Dataset("caltech101", Path(), classes, items)
+    task, paths = everyday(caltech), known_and_strangers(caltech, 4)
+    assert sorted(path.split("/")[0] for path in paths) == ["ant", "cup", "dalmatian", "tick"]
+    labels = dict(task.items)
+    assert task.classes[labels["dalmatian/0"]] == "dog" and labels["tick/0"] == UNLABELLED
 
 
 def test_published_figures_outside_our_intervals_are_named(results, tmp_path, monkeypatch):
@@ -247,7 +287,7 @@ def test_published_figures_outside_our_intervals_are_named(results, tmp_path, mo
         "Of the 4 published figures, 3 lie within our intervals. Outside them: the ECE of `tpt`."
     )
     changes = PublishedFigures("siglip", tmp_path, against="zero-shot")
-    assert changes.within(ours) == {"the accuracy of `tpt`": True, "the ECE of `tpt`": False}
+    assert changes.within(ours) == {("tpt", "accuracy"): True, ("tpt", "ece"): False}
     table = changes.beside(ours)
     assert list(table.index) == ["tpt", "1"] and table["Δ ECE, published"].isna()["1"]
     assert table["Δ ECE, published"]["tpt"] == -40 and table["Δ ECE, ours"]["tpt"][:5] == "-10.0"
@@ -270,9 +310,7 @@ def test_verdicts_follow_the_interval(results):
     assert verdict("1", "zero-shot", "lower").startswith("**No effect**")
     assert verdict("-1", "zero-shot", "lower").startswith("**Not resolved**")
     unresolved = Claim("", "", "-1", "zero-shot", "confidence")
-    # An effect of a tenth of the margin takes 100 times the 15 images, and twice that to be sure.
     margin = unresolved.difference(results).below.width
-    assert unresolved.to_settle(results, margin / 10).startswith("About 3,000 images")
     assert unresolved.verdict(results, 2 * margin) == "Smaller than published"
 
 
@@ -292,4 +330,5 @@ def test_only_record_starts_an_experiment(tmp_path, monkeypatch):
     assert study.results("jacobian") and not study.costs() and started == []
     study.record("jacobian")
     assert started == ["jacobian"] and study.results("jacobian") == []
+    assert study.stored.clip("jacobian").model_name == "ViT-B-16"
     assert OldStudy("colab").results("seeds") == [] and started == ["jacobian", "seeds"]

@@ -24,6 +24,7 @@ from tools.address import repository
 
 ROOT = Path(__file__).resolve().parents[1]
 NOTEBOOKS, BUILD = ROOT / "notebooks", ROOT / "_build"
+TABLE_MARK = "<!-- `make refresh` writes this table. -->"
 KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
 
 
@@ -92,27 +93,34 @@ def with_roles(markdown: str) -> str:
     """
     link = r'\[([^\]]+)\]\([^ )]+\s+"({})"\)'
     markdown = re.sub(link.format(r"uctpt_(?:core|book)[\w.]+"), _api_role, markdown)
-    markdown = re.sub(link.format(r"eq-[\w-]+"), r"\1 {eq}`\2`", markdown)
+    markdown = re.sub(link.format(r"eq-[\w-]+"), r"{ref}`\1 <\2>`", markdown)
     markdown = re.sub(r"\(" + link.format(r"\w+") + r"\)", r"{cite:p}`\2`", markdown)
-    return re.sub(r"\$\$ <!-- (eq-[\w-]+) -->", r"$$ (\1)", markdown)
+    equation = r"(\$\$[^$]+\$\$) <!-- (eq-[\w-]+) -->"
+    return re.sub(equation, r"(\2)=\n\1 (\2)", markdown)
 
 
 def _api_role(link: re.Match[str]) -> str:
     return f"{{py:obj}}`{link[1].strip('`')} <{link[2]}>`"
 
 
-def draw_effects() -> None:
-    """Redraw the figure on the front page and in the README from the stored records."""
-    from uctpt_book.effects import effects_figure
+def refresh_headline() -> None:
+    """Redo the table and the figure of the README and the front page from the stored records."""
+    from uctpt_book.headline import effects_figure, table_1
     from uctpt_book.study import Study  # Slow to import, and only `refresh` needs them.
 
-    effects_figure(Study()).savefig(ROOT / "book/effects.png", dpi=130, metadata={"Software": None})
+    study = Study()
+    effects_figure(study).savefig(ROOT / "book/effects.png", dpi=130, metadata={"Software": None})
+    for file in (ROOT / "README.md", ROOT / "book/intro.md"):
+        before, _, after = file.read_text().split(TABLE_MARK)
+        file.write_text(TABLE_MARK.join([before, f"\n\n{table_1(study)}\n\n", after]))
 
 
 def page(script: Path) -> None:
     """Execute a copy for the book, moving each figure's alt text to where MyST looks for it."""
     target = BUILD / "source" / "notebooks" / f"{script.stem}.ipynb"
     notebook = execute(script, target)
+    (BUILD / "downloads").mkdir(exist_ok=True)
+    nbformat.write(notebook, BUILD / "downloads" / target.name)
     # The Colab set-up and the parameters stay in the download, but would clutter the page.
     for cell in [cell for cell in notebook.cells if cell.cell_type == "code"][:2]:
         cell.metadata["tags"] = [*cell.metadata["tags"], "remove-cell"]
@@ -155,6 +163,8 @@ def render() -> None:
     program = Path(sys.executable).with_name("jupyter-book")
     flags = ["--path-output", str(ROOT), "-W", "--keep-going", "--all", "-q"]
     subprocess.run([program, "build", source, *flags], check=True)
+    # A reader downloads the notebooks in plain Markdown, since Jupyter cannot show MyST's roles.
+    shutil.copytree(BUILD / "downloads", BUILD / "html/_sources/notebooks", dirs_exist_ok=True)
 
 
 def in_parallel(work: Callable[[Any], None], jobs: list[Any]) -> None:
@@ -177,7 +187,7 @@ def main(action: str, *names: str) -> None:
         sys.exit("\n".join([*found, "Run `make refresh`."]) if found else 0)
     elif action == "refresh":
         in_parallel(refresh, scripts)
-        draw_effects()
+        refresh_headline()
     elif action == "rehearse":
         shutil.rmtree(BUILD / "rehearsal", ignore_errors=True)
         # The two profiles run the same cells; paper only adds images and one dataset.

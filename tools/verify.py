@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 
 import uctpt_core as uctpt
+from uctpt_book import everyday
 from uctpt_core.data.loading import MissingDataset
 from uctpt_core.errors import first_line
 from uctpt_core.evaluation.records import Run, find_runs
@@ -40,7 +41,10 @@ def main(data_root: str) -> int:
         else:
             try:
                 model = load(name, "cpu", run.manifest["precision"])
-                verdict = verify(run, model, data_root, seconds=SECONDS_A_RUN)
+                dataset = None
+                if run.manifest["dataset"]["name"] == everyday.NAME:
+                    dataset = everyday.everyday(uctpt.load_dataset("caltech101", data_root))
+                verdict = verify(run, model, data_root, dataset=dataset, seconds=SECONDS_A_RUN)
                 passed.append(verdict.passed)
                 outcome = str(verdict)
             except uctpt.InputError as error:

@@ -7,16 +7,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from uctpt_book.findings import MEASURES, joined
 from uctpt_book.published import published
 from uctpt_book.results import Results
 from uctpt_core.report.tables import HEADINGS
 
-# For each model, the table that has it by dataset, and what to call that table.
-TABLES = {
-    "ViT-B-16": ("uc-tpt-table-01", "UC-TPT's Table 1"),
-    "siglip": ("cots-table-12", "CoTS's Table 12"),
-}
+# For each model, the table that has it by dataset.
+TABLES = {"ViT-B-16": "uc-tpt-table-01", "RN50": "uc-tpt-table-10", "siglip": "cots-table-12"}
 
 
 @dataclass
@@ -30,7 +26,7 @@ class PublishedFigures:
 
     @cached_property
     def _values(self) -> dict[tuple[str, str, str], float]:
-        cells = published(TABLES[self.model][0], self.folder)
+        cells = published(TABLES[self.model], self.folder)
         return cells.set_index(["method", "dataset", "metric"]).value.to_dict()
 
     def of_this_model(self, found: Sequence[Results]) -> list[Results]:
@@ -50,6 +46,8 @@ class PublishedFigures:
         """
         if metric != "confidence":
             return self.figure(method, dataset, metric)
+        if method == "r-tpt":  # Its published accuracy is probably the untuned one.
+            return None
         accuracy, ece = (self.figure(method, dataset, name) for name in ("accuracy", "ece"))
         return None if accuracy is None or ece is None else accuracy + ece
 
@@ -65,31 +63,17 @@ class PublishedFigures:
                 rows[label][f"{heading}, ours"] = one.text(method, metric, self.against)
         return pd.DataFrame(rows).T.infer_objects()
 
-    def within(self, results: Results) -> dict[str, bool]:
-        """For each published figure that we measured too, whether our interval holds it."""
+    def within(self, results: Results) -> dict[tuple[str, str], bool]:
+        """For each row and metric with a published figure, whether our interval holds it."""
         found = {}
         for label, (one, method, dataset) in self._rows(results).items():
             for metric in self.metrics:
                 if (theirs := self.implied(method, dataset, metric)) is not None:
                     ours = one.interval(method, metric, self.against)
-                    name = MEASURES.get(metric, metric)
                     # Rounded, so that the order of a sum cannot decide a figure at an end.
                     low, high = round(ours.low, 9), round(ours.high, 9)
-                    found[f"the {name} of `{label}`"] = bool(low <= theirs <= high)
+                    found[label, metric] = bool(low <= theirs <= high)
         return found
-
-    def agreement(self, results: Results) -> str:
-        """A sentence that counts the published figures within our intervals, and names the rest."""
-        within = self.within(results)
-        outside = [name for name, is_within in within.items() if not is_within]
-        source = "published or implied" if "confidence" in self.metrics else "published"
-        what = f"{source} differences from {self.against}" if self.against else f"{source} figures"
-        if not outside:
-            return f"All {len(within)} {what} lie within our intervals."
-        return (
-            f"Of the {len(within)} {what}, {len(within) - len(outside)} lie within our "
-            f"intervals. Outside them: {joined(outside)}."
-        )
 
     def _rows(self, results: Results) -> dict[str, tuple[Results, str, str]]:
         """Each dataset's results with each method, under a label that says whichever varies."""

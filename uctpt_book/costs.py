@@ -1,13 +1,10 @@
-"""Reading the benchmark's records: the project's targets, and fitted slopes."""
+"""Reading the benchmark's records: speed-ups, and fitted slopes."""
 
 import numpy as np
 import pandas as pd
 
 from uctpt_book.bench.suite import COLUMNS
 from uctpt_book.bench.workload import SIX
-from uctpt_book.published import results_folder
-
-BESIDE = ["measured", "goal", ""]
 
 
 def cost_source(costs: pd.DataFrame) -> str:
@@ -42,15 +39,14 @@ def slope(x: pd.Series, y: pd.Series) -> tuple[float, float]:
     return float(np.polyfit(x, y, 1)[0]), float(np.polyfit(np.log(x), np.log(y), 1)[0])
 
 
-def targets(costs: pd.DataFrame) -> pd.DataFrame:
-    """What was measured beside each goal in the clone's ``results/goals.csv``."""
+def summary(costs: pd.DataFrame) -> list[tuple[str, str, float]]:
+    """The speed-ups and the peak memory: a key, a label and a value for each."""
     few, many = (series(costs, name).set_index("case") for name in ("targets", "imagenet"))
-    classes, images = series(costs, "classes"), series(costs, "images")
+    classes = series(costs, "classes")
     memory = "gpu_gb" if "gpu_gb" in costs else "peak_gb"
-    each_class = classes.seconds / classes.classes
     note = " (baseline extrapolated)" if many.extrapolated["baseline"] else ""
     baseline = few.seconds["baseline"]
-    measured = [
+    return [
         ("tpt-300", "Speed-up of TPT, 300 classes", baseline / few.seconds["tpt"]),
         (
             "tpt-1000",
@@ -80,33 +76,3 @@ def targets(costs: pd.DataFrame) -> pd.DataFrame:
             pd.concat([few, many]).image_share.median(),
         ),
     ]
-    rows = _beside_goals(measured)
-    growth = each_class.iloc[-1] / each_class.iloc[-2]
-    rows["Time for each class at 10,000 over that at 1,000"] = growth, "near 1", ""
-    rows["Memory, ten times the images"] = (
-        images[memory].iloc[-1] / images[memory].iloc[0],
-        "near 1",
-        "",
-    )
-    return pd.DataFrame(rows.values(), list(rows), BESIDE)
-
-
-def siglip_targets(costs: pd.DataFrame) -> pd.DataFrame:
-    """The same for SigLIP's cases: ``six`` at 10 classes, and ``uc-tpt`` at 1,000."""
-    cases = costs.set_index("case")
-    measured = [
-        ("siglip-six", "Speed-up of six methods, 10 classes", cases.speed_up["six"]),
-        ("siglip-tower", "Image tower over the matrix-multiply rate", cases.image_share.median()),
-        ("siglip-memory", "Peak GB, UC-TPT, 1,000 classes", cases.peak_gb["uc-tpt"]),
-    ]
-    return pd.DataFrame.from_dict(_beside_goals(measured), "index", columns=BESIDE)
-
-
-def _beside_goals(measured: list[tuple[str, str, float]]) -> dict[str, tuple[float, str, str]]:
-    """From each goal's key, label and measured value to a row under that label."""
-    goals, rows = pd.read_csv(results_folder() / "goals.csv", index_col="goal"), {}
-    for key, label, value in measured:
-        bound, goal = goals.loc[key]
-        is_met = value >= goal if bound == "≥" else value <= goal
-        rows[label] = value, f"{bound} {goal:g}", "met" if is_met else "missed"
-    return rows

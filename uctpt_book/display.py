@@ -9,6 +9,8 @@ import pandas as pd
 from IPython.display import Image, Markdown, display
 from matplotlib.figure import Figure
 
+from uctpt_book.names import written
+
 
 def say(text: str) -> None:
     """A paragraph of Markdown, so that numbers in prose come from the run."""
@@ -25,6 +27,7 @@ def show(table: pd.DataFrame, caption: str, digits: int | None = 2, fold: str = 
         digits = max((len(f"{value:g}".partition(".")[2]) for value in values), default=0)
     if table.index.nlevels > 1:  # One column of row names, which can stay in view as it scrolls.
         table = table.set_axis([", ".join(filter(None, map(str, row))) for row in table.index])
+    table = table.rename(index=_written, columns=_written)
     number = f"{{:z.{digits}f}}"
     body = table.to_html(float_format=number.format, na_rep="–", border=0, index_names=False)
     # An interval goes under its value, which halves a table's width.
@@ -33,6 +36,10 @@ def show(table: pd.DataFrame, caption: str, digits: int | None = 2, fold: str = 
     if fold:
         page = f'<details class="folded"><summary>{html.escape(fold)}</summary>{page}</details>'
     display({"text/html": page, "text/plain": caption}, raw=True)
+
+
+def _written(label: object) -> object:
+    return written(label) if isinstance(label, str) else label
 
 
 def draw(figure: Figure, caption: str, alt: str) -> None:

@@ -28,7 +28,7 @@ class Experiment:
     """Rows of a table, and where each profile runs them."""
 
     rows: dict[str, Variant]
-    cpu: dict[str, int | None]  # dataset: how many images the small model takes; None for all
+    cpu: dict[str, int | None]  # dataset: how many images ViT-B/16 takes there; None for all
     gpu: tuple[str, ...]  # datasets of the colab and paper profiles
     colab: int = 100  # images a dataset there; the paper profile takes all
     models: tuple[str, ...] = ("ViT-B-16",)
@@ -36,20 +36,20 @@ class Experiment:
     precisions: tuple[str | None, ...] = (None,)
     keep: tuple[str, ...] = ()
     folder: str = ""  # experiments that share a folder share their records
-    deep_rows: dict[str, Variant] = field(default_factory=dict)  # rows that `small` does not run
+    # Under the cpu profile, the entries of REPRODUCTION that have its rows: "entry" or "entry/set".
+    stored_in: tuple[str, ...] = ()
     paper_only: tuple[str, ...] = ()  # datasets too large to fetch on Colab
     paper: int | None = None
     # dataset: how many images SigLIP takes under the cpu profile; None for all
     siglip: dict[str, int | None] = field(default_factory=dict)
     siglip_rows: dict[str, Variant] | None = None  # in place of ``rows`` there, to save time
     confident_errors: bool = False  # whether to run only on zero-shot's confident errors
-    clip: dict[str, int | None] = field(default_factory=dict)  # as ``siglip``, for ViT-B-16
     gpu_rows: dict[str, Variant] = field(default_factory=dict)  # rows of the GPU profiles alone
 
     @property
     def every_row(self) -> dict[str, Variant]:
         """The rows that any model or profile runs."""
-        return self.rows | self.deep_rows | self.gpu_rows
+        return self.rows | self.gpu_rows
 
 
 def _methods(names: Iterable[str]) -> dict[str, Variant]:
@@ -89,10 +89,8 @@ CHECKPOINTS = {"CoOp": "coop.pt", "CoCoOp": "cocoop.pt", "MaPLe": "maple.pt"}
 
 
 def _ablation(rows: dict[str, Variant], gpu: tuple[str, ...] = _SIX, **more: Any) -> Experiment:
-    more.setdefault("cpu", {"pacs-art": 200, "cifar10": 300})
-    return Experiment(
-        rows, gpu=gpu, colab=50, keep=("geometry", "signs"), folder="ablations", **more
-    )
+    more |= {"keep": ("geometry", "signs"), "folder": "ablations", "stored_in": ("clip-ablations",)}
+    return Experiment(rows, cpu={}, gpu=gpu, colab=50, **more)
 
 
 def _without_regulariser(rows: dict[str, Variant]) -> dict[str, Variant]:
@@ -141,14 +139,13 @@ _TABLE_6 = {
 EXPERIMENTS: dict[str, Experiment] = {
     "zero-shot": Experiment(
         _methods(["zero-shot"]),
-        cpu={},
+        cpu={"eurosat": None},
         gpu=("eurosat",),
         colab=1000,
         models=_WITH_SIGLIP,
         siglip=dict.fromkeys(
             ("eurosat", "pets", "caltech101", "flowers102", "cifar10", *PACS, "busi", "retina")
         ),
-        clip={"eurosat": None},
     ),
     "eurosat": Experiment(
         _ALL | _LATER,
@@ -159,7 +156,6 @@ EXPERIMENTS: dict[str, Experiment] = {
         folder="main",
         gpu_rows=_ZERO,
         siglip={"eurosat": 500},
-        clip={"eurosat": 100},
     ),
     "confident-errors": Experiment(
         _TABLE_6,
@@ -167,7 +163,7 @@ EXPERIMENTS: dict[str, Experiment] = {
         gpu=("eurosat",),
         models=_WITH_SIGLIP,
         siglip={"eurosat": None},
-        clip={"eurosat": None},
+        stored_in=("table-6",),
         confident_errors=True,
     ),
     # Appendix F's figures come from the full Jacobian, which takes a backward pass for each view.
@@ -178,46 +174,52 @@ EXPERIMENTS: dict[str, Experiment] = {
             "full Jacobian": variant(jacobian="exact"),
             "full Jacobian of logits": variant(jacobian="exact", jacobian_of="logits"),
         },
-        cpu={},
+        cpu={"eurosat": 4},
         gpu=("eurosat",),
         colab=20,
         models=_WITH_SIGLIP,
         siglip={"eurosat": 4},
-        clip={"eurosat": 4},
         confident_errors=True,
     ),
     "main": Experiment(
-        _ALL,
-        cpu=dict.fromkeys(("pets", "caltech101", "cifar10")),
+        _ALL | _LATER,
+        cpu={},
         gpu=("imagenet", *_NINE),
         models=(*_BOTH, "siglip"),
         keep=("geometry",),
-        deep_rows=_LATER,
         gpu_rows=_ZERO,
         paper_only=("sun397",),
         siglip={"eurosat": 500, "cifar10": 100, "pets": 37},
         # A mean over sets has only the rows that every set has, and the book draws on these two.
         siglip_rows=_TABLE_1_AND_LATER | _methods(("regulariser-only", "a-tpt-released")),
-        clip={"eurosat": 100},
+        stored_in=("table-1", "table-10"),
+    ),
+    # The paper draws its figures of geometry on Pets, of which we have only training images.
+    "pets": Experiment(
+        _methods(PAPER_METHODS),
+        cpu={},
+        gpu=("pets",),
+        keep=("geometry",),
+        folder="main",
+        stored_in=("clip-ablations/pets",),
     ),
     "domain-shift": Experiment(
-        _ALL,
-        cpu=dict.fromkeys(PACS),
+        _ALL | _LATER | _NO_REGULARISER,
+        cpu={},
         gpu=(*PACS, *DOMAINNET),
-        deep_rows=_LATER | _NO_REGULARISER,
+        stored_in=("further-sets/pacs",),
         gpu_rows=_ZERO,
         siglip=dict.fromkeys(PACS, 28),
         siglip_rows=_TABLE_1_AND_LATER | _NO_REGULARISER,
     ),
     "natural-shift": Experiment(
-        _ALL, cpu={}, gpu=NATURAL_SHIFTS, models=_BOTH, deep_rows=_LATER, gpu_rows=_ZERO
+        _ALL | _LATER, cpu={}, gpu=NATURAL_SHIFTS, models=_BOTH, gpu_rows=_ZERO
     ),
     "biomedical": Experiment(
-        _ALL,
+        _ALL | _LATER,
         cpu={},
         gpu=BIOMEDICAL,
         models=("biomedclip",),
-        deep_rows=_LATER,
         gpu_rows=_ZERO,
         siglip={"busi": 60, "retina": 60},
         siglip_rows=_TABLE_1_AND_LATER,
@@ -230,7 +232,7 @@ EXPERIMENTS: dict[str, Experiment] = {
         siglip={"busi": 15},
     ),
     "remote-sensing": Experiment(
-        _ALL, cpu={}, gpu=REMOTE_SENSING, models=("remoteclip",), deep_rows=_LATER, gpu_rows=_ZERO
+        _ALL | _LATER, cpu={}, gpu=REMOTE_SENSING, models=("remoteclip",), gpu_rows=_ZERO
     ),
     "learned-prompts": Experiment(
         {
@@ -246,13 +248,14 @@ EXPERIMENTS: dict[str, Experiment] = {
     ),
     "seeds": Experiment(
         _methods(PAPER_METHODS),
-        {"pacs-art": None},
+        {},
         ("dtd", "flowers102", "food101-published", "caltech101", "cars"),
         seeds=(0, 1, 2),
+        stored_in=("table-1/flowers102", "table-14"),
     ),
     "jacobian": Experiment(
         {"exact": variant(jacobian="exact"), **_sweep("probes", "probes", (1, 4, 16, 64), 1)},
-        {"cifar10": 20},
+        {"eurosat": 6},
         ("eurosat",),
         colab=20,
         paper=20,
@@ -260,7 +263,7 @@ EXPERIMENTS: dict[str, Experiment] = {
     ),
     "precision": Experiment(
         {name: variant(name, views=8) for name in ("zero-shot", "tpt", "o-tpt", "uc-tpt")},
-        {"pacs-art": 14},
+        {"eurosat": 10},
         ("pets",),
         precisions=("float32", "float16", "bfloat16"),
         keep=("signs",),
@@ -279,22 +282,22 @@ EXPERIMENTS: dict[str, Experiment] = {
         **_ON_SIGLIP,
     ),
     "uncertainty-terms": _ablation(_TABLE_4, _NINE, **_ON_SIGLIP),
-    "uncertainty-terms-alone": _ablation(
-        _without_regulariser(_TABLE_4), _NINE, cpu={}, **_ON_SIGLIP
-    ),
+    "uncertainty-terms-alone": _ablation(_without_regulariser(_TABLE_4), _NINE, **_ON_SIGLIP),
     "loss-shape": _ablation(_TABLE_5, **_ON_SIGLIP),
-    "loss-shape-alone": _ablation(_without_regulariser(_TABLE_5), cpu={}, **_ON_SIGLIP),
+    "loss-shape-alone": _ablation(_without_regulariser(_TABLE_5), **_ON_SIGLIP),
     "conditioning": _ablation(
         {
             "none": variant(injection="none"),
             "scalar, as printed": variant(injection="scalar"),
             "vector": variant(injection="vector"),
             "vector, mapper tuned": variant(injection="vector", tune_mapper=True),
-            **{f"image layer {n}": variant(injection="vector", image_layer=n) for n in (2, 4)},
+            **{
+                f"image layer {n}": variant(injection="vector", image_layer=n)
+                for n in (2, 4, 8, 11)
+            },
             **{f"text layer {n}": variant(injection="vector", text_layer=n) for n in (3, 5)},
         },
         ("caltech101",),
-        deep_rows={f"image layer {n}": variant(injection="vector", image_layer=n) for n in (8, 11)},
     ),
     "fusion": _ablation(
         {
@@ -347,6 +350,9 @@ EXPERIMENTS: dict[str, Experiment] = {
     ),
     "steps": _ablation(
         _sweep("steps", "steps", range(1, 6), 1), ("imagenet-v2",), models=("RN50",)
+    ),
+    "later-rivals": _ablation(
+        _methods(("tpt", "uc-tpt", *_CONTROLS, "mta", "tps")) | _ZERO | _LATER, ("eurosat", "pets")
     ),
     "readings": _ablation(_READINGS, ("eurosat", "pets"), **_ON_SIGLIP),
 }

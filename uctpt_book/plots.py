@@ -10,6 +10,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from uctpt_book.names import written
 from uctpt_core.report.colours import COLOURS
 from uctpt_core.report.drawing import draw_accuracy_ece, draw_reliability
 
@@ -45,7 +46,9 @@ def curves(axis: Axes, x: Any, series: Mapping[str, Any], marker: str = "", **la
     """Named curves over one x: told apart by dashes, and by colour if they are methods."""
     for index, (name, y) in enumerate(series.items()):
         line = LINES[index % len(LINES)]  # Curves that coincide show through each other's gaps.
-        axis.plot(x, y, line, marker=marker, color=COLOURS.get(name, "#332288"), label=name)
+        axis.plot(
+            x, y, line, marker=marker, color=COLOURS.get(name, "#332288"), label=written(name)
+        )
     axis.set(**labels)
     axis.tick_params(which="minor", labelbottom=False, labelleft=False)
     if len(series) > 1:
@@ -55,7 +58,7 @@ def curves(axis: Axes, x: Any, series: Mapping[str, Any], marker: str = "", **la
 def reliability(axis: Axes, confidence: Any, correct: Any, method: str, bins: int = 10) -> None:
     """The library's reliability diagram, in a method's colour and under its name."""
     draw_reliability(axis, confidence, correct, bins, colour(method))
-    axis.set_title(method)
+    axis.set_title(written(method))
 
 
 def distributions(axis: Axes, samples: Mapping[str, Any], xlabel: str, **options: Any) -> None:
@@ -63,7 +66,7 @@ def distributions(axis: Axes, samples: Mapping[str, Any], xlabel: str, **options
     for index, (method, values) in enumerate(samples.items()):
         # Each curve is thinner than the last, so that one which lies on another leaves it seen.
         width = 3.2 - 2.4 * index / max(1, len(samples) - 1)
-        style = {"color": colour(method), "linewidth": width, "label": method}
+        style = {"color": colour(method), "linewidth": width, "label": written(method)}
         style["linestyle"] = "-" if index % 2 == 0 else "--"
         sns.ecdfplot(x=np.asarray(values, float), ax=axis, **style, **options)
     axis.set(xlabel=xlabel, ylabel="Share at or below")
@@ -78,7 +81,7 @@ def forest(axis: Axes, estimates: Mapping[str, Mapping[str, float]], xlabel: str
         axis.hlines(-place, low, high, color=colour(name))
         axis.plot(value, -place, "o", color=colour(name))
     axis.axvline(0, color="black", linewidth=0.6)
-    axis.set_yticks(-np.arange(len(estimates)), list(estimates))
+    axis.set_yticks(-np.arange(len(estimates)), list(map(written, estimates)))
     axis.set(xlabel=xlabel)
     axis.locator_params(axis="x", nbins=4)
 
@@ -98,7 +101,8 @@ def pareto(axis: Axes, points: pd.DataFrame) -> None:
     front = points.loc[pareto_front(points)]
     axis.plot(front.ece, front.accuracy, ":", color=GREY, drawstyle="steps-post")
     markers = draw_accuracy_ece(axis, points, {name: colour(name) for name in points.index})
-    axis.legend(markers, points.index, loc="center left", bbox_to_anchor=(1, 0.5), fontsize="small")
+    names = list(map(written, points.index))
+    axis.legend(markers, names, loc="center left", bbox_to_anchor=(1, 0.5), fontsize="small")
 
 
 def sphere(axis: Any, points: np.ndarray, method: str) -> None:
@@ -111,7 +115,7 @@ def sphere(axis: Any, points: np.ndarray, method: str) -> None:
         axis.plot(*points[pair].T, color=colour(method), linewidth=0.8)
     axis.scatter(*points.T, color=colour(method), s=25)
     axis.set_box_aspect((1, 1, 1), zoom=1.5)
-    axis.set_title(method)
+    axis.set_title(written(method))
     axis.set_axis_off()
 
 

@@ -16,6 +16,7 @@ import pandas as pd
 import uctpt_core as uctpt
 from uctpt_book.bench.suite import Result, run_case
 from uctpt_book.bench.workload import Workload
+from uctpt_book.everyday import everyday, known_and_strangers
 from uctpt_book.experiments import (
     COSTS,
     EXPERIMENTS,
@@ -65,6 +66,7 @@ class Job:
     methods: dict[str, Variant]
     confident_errors: bool = False
     complete: bool = False  # whether its images must be drawn from the whole test set
+    with_strangers: bool = False
 
 
 @dataclass
@@ -226,6 +228,18 @@ class Recorder:
                     confident_errors=experiment.confident_errors,
                 )
                 jobs.append(job)
+        return (self._stored_jobs(experiment) if self.profile == "cpu" else []) + jobs
+
+    def _stored_jobs(self, experiment: Experiment) -> list[Job]:
+        """The runs of ``REPRODUCTION`` that serve an experiment, cut down to its rows."""
+        rows = [variant("zero-shot"), variant(), *experiment.every_row.values()]
+        wanted, jobs = set(map(key_of, rows)), []
+        for place in experiment.stored_in:
+            name, _, dataset = place.partition("/")
+            for job in self._jobs_of(name):
+                if job.dataset.startswith(dataset):
+                    methods = {key: row for key, row in job.methods.items() if key in wanted}
+                    jobs.append(replace(job, methods=methods))
         return jobs
 
     def _job_of(self, name: str, one: Recording) -> Job:
@@ -242,6 +256,7 @@ class Recorder:
             methods={key_of(row): row for row in one.rows},
             confident_errors=one.confident_errors,
             complete=one.dataset not in ONLY_IN_PART,
+            with_strangers=one.with_strangers,
         )
 
     def _whole_enough(self, job: Job, dataset: Dataset) -> Dataset:
@@ -262,12 +277,10 @@ class Recorder:
         return len(load_dataset(job.dataset, self.data_root).items[: job.limit])
 
     def _plans(self, experiment: Experiment) -> list[Plan]:
-        every_row = experiment.rows | experiment.deep_rows
         if self.profile == "cpu":
             return [
-                ("ViT-B-16", every_row, experiment.clip),
-                ("siglip", experiment.siglip_rows or every_row, experiment.siglip),
-                ("small", experiment.rows, experiment.cpu),
+                ("ViT-B-16", experiment.rows, experiment.cpu),
+                ("siglip", experiment.siglip_rows or experiment.rows, experiment.siglip),
             ]
         if self.profile == "colab":
             limits: dict[str, int | None] = dict.fromkeys(experiment.gpu, experiment.colab)
@@ -309,6 +322,8 @@ class Recorder:
         """The images that a job runs on."""
         if job.confident_errors:
             return self._confident_errors(job)
+        if job.with_strangers:
+            return known_and_strangers(dataset, job.limit)
         return [item.path for item in balanced_order(dataset.items, 0)[: job.limit]]
 
     def _zero_shot_job(self, job: Job) -> Job:
@@ -331,7 +346,7 @@ class Recorder:
         try:
             uctpt.run(
                 self.model(job.model, precision),
-                dataset,
+                everyday(dataset) if job.with_strangers else dataset,
                 job.folder,
                 methods,
                 only=self._paths(job, dataset),

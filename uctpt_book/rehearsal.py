@@ -128,7 +128,7 @@ def stand_in(folder: str) -> None:
     """Make every ``Study`` in this process rehearse in ``folder``, in place of recording."""
     real_start = Shelf.__init__
 
-    def start(study: Shelf, profile: str = "cpu", cpu_model: str = "small") -> None:
+    def start(study: Shelf, profile: str = "cpu", cpu_model: str = "") -> None:
         real_start(study, profile)
         study.recorder = rehearsal = Rehearsal(profile, Path(folder))
         study.model_name = rehearsal.tiny

@@ -30,6 +30,7 @@ class Recording:
     seed: int = 0
     keep: tuple[str, ...] = ()
     confident_errors: bool = False  # whether to run only on zero-shot's confident errors
+    with_strangers: bool = False  # whether to run on the task of everyday.py
 
 
 def _named(*methods: str) -> list[Variant]:
@@ -56,12 +57,15 @@ _FIXED = [
     variant("regulariser-only", regularisers="angular-released"),
     variant("regulariser-only", regularisers="topology", pairs="all"),
 ]
-_EVERY_ABLATION = _named("mta", "tps", "tda") + _rows_of(
+_EVERY_ABLATION = _named("tda") + _rows_of(
     ["main", *(name for name, one in EXPERIMENTS.items() if one.folder == "ablations")]
 )
 # A method with memory can be neither sharded nor given more images later, so these run apart.
 _REMEMBERING = [row for row in _EVERY_ABLATION if _has_memory(row)]
 _ABLATIONS = [row for row in _EVERY_ABLATION if not _has_memory(row)]
+_FEW_VIEWS = _named("zero-shot") + [
+    variant(method, views=20) for method in ("tpt", "o-tpt", "uc-tpt", "cots")
+]
 _WITH_TDA = _named("zero-shot", "tda")
 _COTS_TABLE = _named("tpt", "c-tpt", "o-tpt", "a-tpt", "tpt-sals", "soc", "cots")
 
@@ -88,13 +92,15 @@ REPRODUCTION: dict[str, list[Recording]] = {
     "table-6": [
         Recording("ViT-B-16", "eurosat", _rows_of(["confident-errors"]), confident_errors=True)
     ],
-    # Seed 0 on these images is among the ablations.
+    # Seed 0 on these images is in table-1.
     "table-14": [Recording("ViT-B-16", "flowers102", _TABLE_1, 200, seed=seed) for seed in (1, 2)],
     "table-10": [Recording("RN50", name, _ROWS["RN50"]) for name in COMPLETE_SETS],
     "further-sets": [
         Recording("ViT-B-16", name, _TABLE_1, images)
         for name, images in {"imagenet": 500, **dict.fromkeys(PACS, 100)}.items()
     ],
+    # With few views, as someone without a GPU would run it.
+    "strangers": [Recording("ViT-B-16", "caltech101", _FEW_VIEWS, 120, with_strangers=True)],
     # TDA needs one view. Each seed is another order of the images.
     "tda": [
         Recording("ViT-B-16", name, _named("tda") if seed else _WITH_TDA, None, "float32", seed)

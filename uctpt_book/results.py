@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from uctpt_book.means import average
+from uctpt_book.names import written
 from uctpt_core.errors import InputError
 from uctpt_core.evaluation.intervals import Estimate, estimate
 from uctpt_core.evaluation.metrics import Scores, ece_floor
@@ -30,13 +31,29 @@ class Results(Lineup):
 
     @property
     def model_name(self) -> str:
-        """The name under which the model is loaded, such as ``small``."""
+        """The name under which the model is loaded, such as ``ViT-B-16``."""
         return self.runs[0].manifest["model"]["name"]
 
     @property
     def model_label(self) -> str:
-        """How a caption names the model, such as ``small (ConSE, not CLIP)``."""
+        """The model's name with any warning, such as ``ViT-B-16:random (random weights)``."""
         return self.runs[0].manifest["model"]["label"]
+
+    @property
+    def model_title(self) -> str:
+        """How a caption names the model, such as ``CLIP ViT-B/16``."""
+        return written(self.model_label)
+
+    @property
+    def images(self) -> int:
+        """How many images are compared. Seeds of one dataset share theirs."""
+        return sum(map(len, dict(zip(self.columns, self.paths, strict=True)).values()))
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every run has its whole test set."""
+        runs = zip(self.runs, self.paths, strict=True)
+        return all(len(paths) >= run.manifest["dataset"]["size"] for run, paths in runs)
 
     @property
     def source(self) -> str:
@@ -45,12 +62,13 @@ class Results(Lineup):
         for run, column, paths in zip(self.runs, self.columns, self.paths, strict=True):
             size = run.manifest["dataset"]["size"]
             count = f"{len(paths):,} of {size:,}" if len(paths) < size else f"{size:,}"
-            sets.append(f"{column} ({count} images)")
+            sets.append(f"{self.titles[column]} ({count} images)")
         processors = {name.split(",")[0].replace("(R)", "") for name in hardware_of(self.runs)}
         data, hardware = ", ".join(dict.fromkeys(sets)), " and ".join(sorted(processors))
         precisions = dict.fromkeys(run.manifest["precision"] for run in self.runs)
         rounded = "" if list(precisions) == ["float32"] else f" in {' and '.join(precisions)}"
-        return f"Measured: {self.model_label}{rounded} on {data}; {hardware}."
+        rounded = rounded.replace("mixed", "mixed precision")
+        return f"Measured: {self.model_title}{rounded} on {data}; {hardware}."
 
     def each(self) -> dict[str, "Results"]:
         """The same rows for each dataset alone, with all of its runs."""

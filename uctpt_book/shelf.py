@@ -1,11 +1,12 @@
 """A profile's model and its stored records. Only ``record`` ever starts an experiment."""
 
+import copy
 import json
 import os
 import sys
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
@@ -15,6 +16,7 @@ from uctpt_book.experiments import EXPERIMENTS, PROFILES, key_of
 from uctpt_book.published import results_folder
 from uctpt_book.recording import Job, Recorder
 from uctpt_book.results import Results
+from uctpt_core.errors import InputError
 from uctpt_core.evaluation.records import MANIFEST, Run, load_run
 
 if TYPE_CHECKING:
@@ -28,7 +30,7 @@ class Shelf:
     Live cells use ``cpu_model`` under the ``cpu`` profile, and OpenAI's ViT-B/16 under the others.
     """
 
-    def __init__(self, profile: str = "cpu", cpu_model: str = "small") -> None:
+    def __init__(self, profile: str = "cpu", cpu_model: str = "ViT-B-16") -> None:
         results = results_folder()
         self.profile, self.published_folder = profile, results / "published"
         self.measured_folder = results / "measured"
@@ -37,12 +39,23 @@ class Shelf:
         data = None if "UCTPT_DATA" in os.environ else results.parent / "data"
         self.recorder = Recorder(profile, out, data, out.parent / "checkpoints")
         self.recorded: set[str] = set()
+        self.profiles: tuple[str, ...] = PROFILES  # whose records in ``results/measured`` count
         self._read: dict[Any, Any] = {}  # scores, so that every table need not read them again
 
     @cached_property
     def model(self) -> "Model":
         """The model of the live cells."""
         return uctpt.load_model(self.model_name)
+
+    @cached_property
+    def stored(self) -> Self:
+        """The records that come with the book, which its prose describes under every profile."""
+        if self.profile == "cpu":
+            return self
+        stored = copy.copy(self)
+        stored.profile, stored.profiles, stored.recorded = "cpu", ("cpu",), set()
+        stored.recorder = Recorder("cpu", self.measured_folder)
+        return stored
 
     def record(self, *experiments: str) -> None:
         """Under a GPU profile, run whatever these experiments lack. Under ``cpu``, do nothing."""
@@ -52,13 +65,13 @@ class Shelf:
             self.recorded.update(experiments)
 
     def results(self, name: str) -> list[Results]:
-        """An experiment's runs, grouped by model: any CLIP first, then SigLIP, then ``small``.
+        """An experiment's runs, grouped by model: any CLIP first, and SigLIP last.
 
         After :meth:`record` has been asked for it, these are this profile's runs alone.
         """
         recorders = [self.recorder] if self.profile != "cpu" else []
         if name not in self.recorded:
-            recorders += [Recorder(profile, self.measured_folder) for profile in PROFILES]
+            recorders += [Recorder(profile, self.measured_folder) for profile in self.profiles]
         groups: dict[str, dict[str, tuple[int, Run]]] = {}
         for job in (job for recorder in recorders for job in recorder.jobs([name])):
             if images := _images_in(job, every_method=name != "learned-prompts"):
@@ -68,11 +81,22 @@ class Shelf:
                     group[job.folder.name] = images, load_run(job.folder)
         keys = {row: key_of(variant) for row, variant in EXPERIMENTS[name].every_row.items()}
         found = []
-        for model in sorted(groups, key=lambda model: (model == "small", model == "siglip")):
+        for model in sorted(groups, key=lambda model: model == "siglip"):
             runs = [run for _, run in groups[model].values()]
             rows = {row: key for row, key in keys.items() if all(key in r.methods for r in runs)}
             found.append(Results(runs, rows, self._read))
         return found
+
+    def on_clip(self, name: str) -> list[Results]:
+        """:meth:`results` with the paper's own models alone."""
+        return [results for results in self.results(name) if results.model_name != "siglip"]
+
+    def clip(self, name: str, model: str = "ViT-B-16") -> Results:
+        """An experiment's results with one model, which must have some."""
+        for results in self.results(name):
+            if results.model_name == model:
+                return results
+        raise InputError(f"{name} has no records with {model}: run `uctpt record {name}`.")
 
     def reproduction(self, name: str) -> list[Run]:
         """The stored runs of one entry of ``REPRODUCTION``, in its order, as far as they go."""
@@ -86,7 +110,7 @@ class Shelf:
 
     def costs(self) -> list[pd.DataFrame]:
         """The benchmark's cases, one table for each machine."""
-        profiles = PROFILES if self.profile == "cpu" else [self.profile]
+        profiles = self.profiles if self.profile == "cpu" else [self.profile]
         stored = [Recorder(profile, self.recorder.out).costs() for profile in profiles]
         return [pd.DataFrame(rows) for rows in stored if rows]
 

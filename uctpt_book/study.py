@@ -5,46 +5,52 @@ from collections.abc import Sequence
 import pandas as pd
 
 from uctpt_book import plots
-from uctpt_book.blocks import claim_block
+from uctpt_book.blocks import claim_table
 from uctpt_book.claims import CLAIMS, Claim
 from uctpt_book.display import draw, say, show
 from uctpt_book.means import mean_text
+from uctpt_book.names import written
 from uctpt_book.published import AVERAGE, published_table
 from uctpt_book.results import Results
 from uctpt_book.shelf import Shelf
+from uctpt_book.verdicts import NOT_TESTED
 from uctpt_core.report.tables import HEADINGS
 
 INTERVALS = "Brackets are 95% intervals."
 GAP = "The gap is confidence minus accuracy."
+SHARP = ("confidence", "nll", "brier", "accuracy")  # the measures that a subset can speak to
 
 
 class Study(Shelf):
     """A chapter's tables and figures, made from the records on its shelf."""
 
+    def finding(self, text: str) -> None:
+        """Prose that was written about :attr:`stored`, which a GPU profile's tables may not be."""
+        note = "*This describes the records that come with the book, and not your run.* "
+        say(text if self.profile == "cpu" else note + text)
+
     def claims(self, item: str) -> None:
-        """For each claim of a table or figure: the paper's difference, ours, and a verdict."""
-        self._show_claims(item, [self.evidence(claim) for claim in CLAIMS if claim.item == item])
+        """For each claim of a table or figure: the verdict, the paper's figures and ours."""
+        for claim in [claim for claim in CLAIMS if claim.item == item]:
+            results = self._judged_on(claim)
+            say(f"{claim.text}: **{self.outcome(claim).lower()}**.")
+            table = claim_table(claim, results, self.published_folder)
+            if results:
+                show(table, results.source)
+            elif not table.empty:
+                show(table, "Published, not ours.")
 
-    def _show_claims(self, item: str, evidence: list[list[Results]]) -> None:
-        claims = [claim for claim in CLAIMS if claim.item == item]
-        blocks = [
-            claim_block(claim, found, self.published_folder)
-            for claim, found in zip(claims, evidence, strict=True)
-        ]
-        links = "[All findings](17_findings.ipynb) · [All tables and figures](../book/coverage.md)"
-        say("\n\n".join([*blocks, links]))
+    def outcome(self, claim: Claim) -> str:
+        """A claim's verdict, from the runs of the paper's model."""
+        results = self._judged_on(claim)
+        return claim.outcome(results, self.published_folder) if results else NOT_TESTED
 
-    def verdict(self, claim: Claim, results: Results) -> str:
-        """A claim's verdict, in view of the size that the paper prints."""
-        if claim.printed is None:
-            return claim.verdict(results)
-        return claim.verdict(
-            results, claim.printed.difference(self.published_folder, claim.metric)[0]
-        )
+    def _judged_on(self, claim: Claim) -> Results | None:
+        return next((one for one in self.evidence(claim) if one.model_name != "siglip"), None)
 
     def evidence(self, claim: Claim) -> list[Results]:
-        """For each model that has them, the runs that test a claim."""
-        found = map(claim.evidence, self.results(claim.experiment))
+        """For each of the paper's models that has them, the runs that test a claim."""
+        found = map(claim.evidence, self.on_clip(claim.experiment))
         return [results for results in found if results]
 
     def published(
@@ -63,50 +69,44 @@ class Study(Shelf):
         show(table, f"Published, not ours: {what}.", digits=None, fold=f"As published: {place}")
 
     def benchmark(self, name: str) -> list[Results]:
-        """Show accuracy and ECE, the paired differences from zero-shot, and each dataset."""
-        found = self.results(name)
+        """:meth:`beside_zero_shot` for each of the paper's models."""
+        found = self.on_clip(name)
         for results in found:
-            if reason := results.add_oracle():
-                say(f"With {results.model_label} there is no temperature oracle, since {reason}.")
-            source, fold = f"{results.source} {INTERVALS}", fold_of(results, found)
-            means = results.table(("accuracy", "ece", "gap"))
-            show(means, f"Means over the sets, in percent. {GAP} {source}", fold=fold)
-            paired = results.table(("accuracy", "ece", "gap", "nll"), against="zero-shot")
-            fold = f"Differences from zero-shot: {results.model_label}"
-            show(paired, f"Each method minus zero-shot. {source}", fold=fold)
-            ece = results.by_dataset("ece")
-            floors = [f"{one.floor('zero-shot'):.1f}" for one in results.each().values()]
-            ece.loc["floor: perfect calibration"] = floors
-            for what, table in {"Accuracy": results.by_dataset("accuracy"), "ECE": ece}.items():
-                show(
-                    table,
-                    f"{what} in percent. {source}",
-                    fold=f"{what} by dataset: {results.model_label}",
-                )
+            self.beside_zero_shot(results)
         return found
+
+    def beside_zero_shot(self, results: Results) -> None:
+        """Show each method's differences from zero-shot, and fold away each dataset's figures."""
+        source = f"{results.source} {INTERVALS}"
+        show(results.table(SHARP, "zero-shot"), f"Each method minus zero-shot. {source}")
+        ece = results.by_dataset("ece")
+        floors = [f"{one.floor('zero-shot'):.1f}" for one in results.each().values()]
+        ece.loc["Perfect calibration"] = floors
+        for what, table in {"Accuracy": results.by_dataset("accuracy"), "ECE": ece}.items():
+            fold = f"{what} by dataset, with {results.model_title}"
+            show(table, f"{what} in percent. {source}", fold=fold)
 
     def ablation(
         self, name: str, against: str = "uc-tpt", table: str = "", fold: str = ""
     ) -> list[Results]:
-        """Show each variant's accuracy and ECE, beside those of the paper's ``table`` if given.
+        """Show how each variant departs from ``against``, under the title ``fold`` if given.
 
-        How each departs from ``against`` is folded away below. With a title to ``fold`` them
-        under, so are the levels.
+        Accuracy and ECE are folded away below, beside those of the paper's ``table``.
         """
-        found = self.results(name)
+        found = self.on_clip(name)
         for results in found:
-            source, levels = f"{results.source} {INTERVALS}", results.table(("accuracy", "ece"))
+            source = f"{results.source} {INTERVALS}"
+            paired = results.table(("confidence", "nll", "accuracy"), against)
+            rows = [row for row in results.rows if results.label(row) in paired.index]
+            same = [mean_text(results.same_signs(row, against), 1, most=100) for row in rows]
+            paired.insert(0, "Same signs %", same)
+            show(paired, f"Each row beside “{written(against)}”. {source}", fold=fold)
+            levels = results.table(("accuracy", "ece"))
             if table:
                 levels = self._beside_published(levels, table)
-                source = f"Published figures are for CLIP on the paper's own sets. {source}"
-            title = f"{fold}: {results.model_label}" if fold else fold_of(results, found)
+                source = f"Published figures are on the paper's own sets. {source}"
+            title = f"{fold}: accuracy and ECE" if fold else "Accuracy and ECE"
             show(levels, f"In percent. {source}", fold=title)
-            paired = results.table(("confidence", "nll", "ece", "accuracy"), against)
-            rows = [row for row in results.rows if results.label(row) in paired.index]
-            same = [mean_text(results.same_signs(row, against), most=100) for row in rows]
-            paired.insert(0, "Same signs %", same)
-            caption = f"Each row minus {against}. {results.source} {INTERVALS}"
-            show(paired, caption, fold=f"Differences from {against}: {results.model_label}")
         return found
 
     def _beside_published(self, levels: pd.DataFrame, table: str) -> pd.DataFrame:
@@ -134,19 +134,19 @@ class Study(Shelf):
         height = 1 + 0.24 * max(map(len, rows_of))
         figure, grid = plots.panels(2, len(found), height, squeeze=False, sharey="row")
         for results, rows, axes in zip(found, rows_of, grid, strict=True):
-            labels = {"confidence": "Δ confidence (points)", "nll": "Δ NLL"}
+            labels = {"confidence": "Change in confidence", "nll": "Change in NLL"}
             for axis, (metric, label) in zip(axes, labels.items(), strict=True):
                 estimates = {results.label(r): results.estimate(r, metric, against) for r in rows}
                 plots.forest(axis, estimates, label)
-            axes[0].set_title(results.model_label, loc="left", fontsize="small")
+            axes[0].set_title(results.model_title, loc="left", fontsize="small")
         sources = " ".join(results.source for results in found)
         draw(
             figure,
-            f"Each row minus {against}, with 95% intervals. {sources}",
-            f"Dots with intervals: each row's change in confidence and in NLL from {against}.",
+            f"Each row beside “{written(against)}”, with 95% intervals. {sources}",
+            "Dots with intervals: each row's change in confidence and in NLL.",
         )
 
 
 def fold_of(results: Results, found: Sequence[Results]) -> str:
     """The first model's tables lie open, and the others' are folded away."""
-    return "" if results is found[0] else f"The same with {results.model_label}"
+    return "" if results is found[0] else f"The same with {results.model_title}"

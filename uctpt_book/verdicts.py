@@ -1,16 +1,21 @@
-"""A claim of the paper as a difference, and how our records judge it."""
+"""A claim of the paper as a difference between two rows, and how our records judge it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from uctpt_book.means import estimate_mean
-from uctpt_book.published import figure, published
+from uctpt_book.published import AVERAGE, figure, published
 from uctpt_book.results import Results
 from uctpt_core.evaluation.intervals import Estimate
-from uctpt_core.report.tables import HEADINGS
 
+REPRODUCES, FAILS = "Reproduces", "Does not reproduce"
+TOO_FEW, NOT_TESTED = "Too few images to tell", "Not tested"
+# In points. Twice the largest standard deviation over seeds in the paper's Table 14.
+SEED_MARGIN = 0.6
 # Measures of one value for each image, beside the metrics. name: what to call it, and digits
 PER_IMAGE = {
     "errors": ("Confidence on zero-shot's errors", 1),
@@ -22,6 +27,15 @@ PER_IMAGE = {
 Labels = dict[str, str]
 
 
+class Figures(NamedTuple):
+    """The two published figures of a claim."""
+
+    first: float
+    second: float
+    model: str
+    on_our_sets: bool  # False if they are the paper's mean over sets that we do not all have
+
+
 @dataclass(frozen=True, eq=False)
 class Printed:
     """Where a paper prints the two figures of a difference."""
@@ -31,13 +45,26 @@ class Printed:
     against: Labels
     times: float = 1  # from its unit to ours
 
-    def difference(self, folder: Path, metric: str) -> tuple[float, str]:
-        """The first figure minus the second, and the model that they are of."""
+    def figures(self, folder: Path, metric: str, datasets: Sequence[str] = ()) -> Figures:
+        """Means over ``datasets`` if the table has them all, and otherwise the table's own."""
         cells = published(self.table, folder)
+        on_our_sets = bool(datasets) and set(datasets) <= set(cells.dataset)
+        if not on_our_sets:
+            datasets = [AVERAGE if AVERAGE in set(cells.dataset) else cells.dataset.iloc[0]]
         common = {"metric": metric, "model": cells.model.iloc[0]}
-        common["dataset"] = "average" if "average" in set(cells.dataset) else cells.dataset.iloc[0]
-        first, second = (figure(cells, **(common | own)) for own in (self.row, self.against))
-        return self.times * (first - second), (common | self.row)["model"]
+
+        def mean(side: Labels) -> float:
+            each = [figure(cells, **(common | {"dataset": name} | side)) for name in datasets]
+            return self.times * float(np.mean(each))
+
+        return Figures(
+            mean(self.row), mean(self.against), (common | self.row)["model"], on_our_sets
+        )
+
+    def difference(self, folder: Path, metric: str) -> tuple[float, str]:
+        """The table's first figure minus its second, and the model that they are of."""
+        found = self.figures(folder, metric)
+        return found.first - found.second, found.model
 
 
 @dataclass(frozen=True)
@@ -54,19 +81,14 @@ class Claim:
     printed: Printed | None = None
     model: str | None = None  # the only model that it is about
     datasets: str = ""  # how the names of the only datasets that it is about begin
+    sides: tuple[str, str] | None = None  # what to call the two rows, if not by their labels
 
     @property
     def digits(self) -> int:
-        """How many decimals its differences are shown with."""
+        """How many decimals its figures are shown with."""
         if self.metric in PER_IMAGE:
             return PER_IMAGE[self.metric][1]
-        return 3 if self.metric == "nll" else 1
-
-    def subtraction(self) -> str:
-        """What is subtracted from what."""
-        name = PER_IMAGE[self.metric][0] if self.metric in PER_IMAGE else HEADINGS[self.metric]
-        name = "Overconfidence" if self.metric == "gap" else name
-        return f"{name}: `{self.row}` minus `{self.against}`"
+        return 3 if self.metric in ("nll", "brier") else 1
 
     def evidence(self, results: Results) -> Results | None:
         """The runs among ``results`` that test this claim; None if there are none."""
@@ -83,7 +105,13 @@ class Claim:
         """How many images the difference rests on."""
         if self.metric in PER_IMAGE:
             return len(self._per_image(results, self.row))
-        return sum(map(len, results.paths))
+        return results.images
+
+    def level(self, results: Results, row: str) -> float:
+        """One row's figure."""
+        if self.metric in PER_IMAGE:
+            return float(self._per_image(results, row).mean())
+        return results.interval(row, self.metric).value
 
     def difference(self, results: Results) -> Estimate:
         """``row`` minus ``against``."""
@@ -98,38 +126,38 @@ class Claim:
         value, low, high = (f"{x:+z.{self.digits}f}" for x in (found.value, found.low, found.high))
         return f"{value} [{low}, {high}]"
 
-    def verdict(self, results: Results, printed: float | None = None) -> str:
-        """One of "Holds", "Reversed", "No effect" and "Not resolved".
-
-        Or "Smaller than published", if the interval holds zero but not the ``printed`` difference.
-        """
+    def direction(self, results: Results) -> str:
+        """As :meth:`Results.direction`."""
+        if self.metric not in PER_IMAGE:
+            return results.direction(self.row, self.metric, self.against)
         found = self.difference(results)
-        if self.metric in PER_IMAGE:
-            direction = "lower" if found.high < 0 else "higher" if found.low > 0 else "unresolved"
-        else:
-            direction = results.direction(self.row, self.metric, self.against)
-        if direction == "unresolved" and printed and not found.low <= printed <= found.high:
-            return "Smaller than published"
-        verdicts = {self.expected: "Holds", "negligible": "No effect", "unresolved": "Not resolved"}
-        return verdicts.get(direction, "Reversed")
+        return "lower" if found.high < 0 else "higher" if found.low > 0 else "unresolved"
 
-    def to_settle(self, results: Results, printed: float | None) -> str:
-        """How many images would resolve the paper's effect; or ours, if the paper prints none.
+    def published(self, folder: Path, results: Results | None = None) -> Figures | None:
+        """The paper's two figures, on the sets of ``results`` where it prints those."""
+        datasets = list(results.each()) if results else []
+        return self.printed.figures(folder, self.metric, datasets) if self.printed else None
 
-        An ECE or accuracy of ours that differs by under a point counts as differing by one.
-        Margins shrink with the square root of the count.
+    def has_the_papers_images(self, results: Results, folder: Path) -> bool:
+        """Whether only the seed separates our accuracy or ECE from the published one."""
+        theirs = self.published(folder, results)
+        is_comparable = bool(theirs and theirs.on_our_sets and theirs.model == results.model_name)
+        return is_comparable and results.is_complete and self.metric in ("accuracy", "ece")
+
+    def outcome(self, results: Results, folder: Path) -> str:
+        """The verdict. ``folder`` has the published tables.
+
+        On the paper's own images, our difference must be theirs, to within ``SEED_MARGIN``. On any
+        others, its interval must lie on the claimed side of zero. If the interval holds zero, it
+        can still rule out the published difference.
         """
-        found, images = self.difference(results), self.images(results)
-        effect, size = found.value, "this size"
-        if printed:  # A block may quote several published figures, so say which.
-            effect, size = printed, f"the published size ({printed:+.{max(2, self.digits)}f})"
-        if not printed and self.metric in ("ece", "accuracy") and abs(effect) < 1:
-            effect, size = (1 if self.expected == "higher" else -1), "one point"
-        margin = (found.below if effect > 0 else found.above).width
-        needed = max(images, images * (margin / max(abs(effect), 1e-9)) ** 2)
-        # That many would resolve it only half the time; twice as many, four times in five.
-        count = f"About {float(f'{2 * needed:.2g}'):,.0f}" if needed < 5e5 else "Over a million"
-        return f"{count} images would settle an effect of {size}."
+        ours, theirs = self.difference(results), self.published(folder, results)
+        printed = theirs.first - theirs.second if theirs else None
+        if printed is not None and self.has_the_papers_images(results, folder):
+            return REPRODUCES if abs(ours.value - printed) <= SEED_MARGIN else FAILS
+        if (direction := self.direction(results)) != "unresolved":
+            return REPRODUCES if direction == self.expected else FAILS
+        return TOO_FEW if printed is None or ours.low <= printed <= ours.high else FAILS
 
     def _per_image(self, results: Results, row: str) -> np.ndarray:
         frame = results.frame(row)

@@ -22,9 +22,10 @@ MOVED_PACKAGES = ("bench", "study")
 MOVED_MODULES = {
     **_all_in("uctpt_core.engine.", "adapt linearised loss point sensitivity weighing", "method."),
     **_all_in("uctpt_book.bench.", "baseline cases meters suite workload", "bench."),
-    **_all_in("uctpt_book.", "agreement blocks costs display effects experiments", "study."),
-    **_all_in("uctpt_book.", "findings published recording rehearsal verdicts", "study."),
-    **_all_in("uctpt_book.compat.", "book claims coverage plots", "study."),
+    **_all_in("uctpt_book.", "blocks display experiments", "study."),
+    **_all_in("uctpt_book.", "published recording rehearsal verdicts", "study."),
+    **_all_in("uctpt_book.compat.", "agreement book claims costs coverage", "study."),
+    **_all_in("uctpt_book.compat.", "effects findings plots", "study."),
     **_all_in("uctpt_book.", "display published", "report."),
     **_all_in("uctpt_book.compat.", "plots results", "report."),
     "commands": "uctpt_core.cli.commands",

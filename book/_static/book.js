@@ -1,18 +1,27 @@
-// A table that is wider than the page says so, and shrinks to fit when printed.
-// A figure opens at its full size on a tap.
+// What the theme lacks: wide tables, enlarged figures, printing, and the order of search results.
 const PRINTED_WIDTH = 640;
+const TABLE_BOXES = "article .scrolls, article .pst-scrollable-table-container";
 
+// A table that is wider than the page says so, and shrinks to fit when printed.
 function measure(box) {
-  const width = box.firstElementChild.scrollWidth;
+  const table = box.firstElementChild, width = table.scrollWidth;
   if (!width) return; // It is folded away.
   box.classList.toggle("overflows", width > box.clientWidth + 1);
   box.style.setProperty("--print-zoom", Math.min(1, PRINTED_WIDTH / width));
+  // Columns come to rest beside the pinned one, so that it never covers half of a number.
+  const cells = table.querySelector("tbody tr").children;
+  const pinned = cells[0].offsetWidth, last = cells[cells.length - 1].offsetWidth;
+  box.style.setProperty("--pinned", `${pinned}px`);
+  box.style.setProperty("--reach", `${width + box.clientWidth - pinned - last}px`);
 }
 
 function enlarge(image) {
   const dialog = document.createElement("dialog");
   dialog.className = "enlarged";
-  dialog.append(Object.assign(new Image(), { src: image.src, alt: image.alt }));
+  dialog.append(
+    Object.assign(document.createElement("button"), { textContent: "Close" }),
+    Object.assign(new Image(), { src: image.src, alt: image.alt }),
+  );
   dialog.addEventListener("click", () => dialog.close());
   // The theme takes Escape for its own use, so the browser's default never happens.
   dialog.addEventListener("keydown", ({ key }) => key === "Escape" && dialog.close());
@@ -21,10 +30,37 @@ function enlarge(image) {
   dialog.showModal();
 }
 
+function unfoldForPrinting() {
+  const folded = document.querySelectorAll("details.folded:not([open])");
+  for (const details of folded) {
+    details.open = true;
+    details.querySelectorAll(".scrolls").forEach(measure);
+  }
+  const refold = () => folded.forEach((details) => (details.open = false));
+  addEventListener("afterprint", refold, { once: true });
+}
+
+function improveSearch() {
+  const query = new URLSearchParams(location.search).get("q")?.trim();
+  Scorer.score = ([, title, anchor, apiKind, score]) => {
+    // The API comes last, unless one of its names was asked for.
+    if (apiKind) return `.${title}`.endsWith(`.${query}`) ? score + 20 : score - 100;
+    // Search ignores numbers in a page's text, so "Table 1" must favour the heading of that name.
+    return anchor ? score + 3 : score;
+  };
+  const textOf = Search.htmlToText;
+  Search.htmlToText = (html, anchor) => {
+    const page = new DOMParser().parseFromString(html, "text/html");
+    page.querySelectorAll("details.hide").forEach((code) => code.remove());
+    return textOf(page.documentElement.outerHTML, anchor);
+  };
+}
+
+addEventListener("beforeprint", unfoldForPrinting);
+
 document.addEventListener("DOMContentLoaded", () => {
-  // Search ignores numbers in a page's text, so "Table 1" must favour the heading of that name.
-  if (window.Scorer) Scorer.score = ([, , anchor, , score]) => (anchor ? score + 3 : score);
-  for (const box of document.querySelectorAll("article .scrolls, article .pst-scrollable-table-container")) {
+  if (window.Scorer) improveSearch();
+  for (const box of document.querySelectorAll(TABLE_BOXES)) {
     // The box changes with the window, and the table alone when a font or an equation arrives.
     const sizes = new ResizeObserver(() => measure(box));
     sizes.observe(box);
@@ -37,3 +73,6 @@ document.addEventListener("DOMContentLoaded", () => {
     });
   }
 });
+
+// On a phone the page's contents open in a panel, which should close once a heading is chosen.
+document.addEventListener("click", ({ target }) => target.closest("dialog a")?.closest("dialog").close());

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 import uctpt_book.study
-from uctpt_book.claims import CLAIMS, Claim
+from uctpt_book.compat.claims import CLAIMS, Claim, verdict
 from uctpt_book.compat.results import Results
 from uctpt_book.recording import COST
 from uctpt_book.study import GAP, INTERVALS, fold_of
@@ -14,7 +14,10 @@ __all__ = ["GAP", "INTERVALS", "Study", "fold_of", "resolved"]
 
 
 class Study(uctpt_book.study.Study):
-    """Under a GPU profile, a getter records unless ``record`` is off."""
+    """Under a GPU profile, a getter records unless ``record`` is off. Every model counts."""
+
+    def __init__(self, profile: str = "cpu", cpu_model: str = "small") -> None:
+        super().__init__(profile, cpu_model)
 
     def results(self, name: str, record: bool = True) -> list[Results]:
         if record:
@@ -23,8 +26,25 @@ class Study(uctpt_book.study.Study):
             self.recorded.discard(name)
         return super().results(name)
 
+    def on_clip(self, name: str) -> list[Results]:
+        return self.results(name)
+
     def claims(self, item: str, record: bool = True) -> None:
-        self._show_claims(item, [self.evidence(c, record) for c in CLAIMS if c.item == item])
+        for claim in CLAIMS:
+            if record and claim.item == item:
+                self.record(claim.experiment)
+        super().claims(item)
+
+    def verdict(self, claim: Claim, results: Results) -> str:
+        theirs = claim.published(self.published_folder)
+        return verdict(claim, results, theirs.first - theirs.second if theirs else None)
+
+    def benchmark(self, name: str) -> list[Results]:
+        found = self.results(name)
+        for results in found:
+            results.add_oracle()
+            self.beside_zero_shot(results)
+        return found
 
     def evidence(self, claim: Claim, record: bool = False) -> list[Results]:
         return list(filter(None, map(claim.evidence, self.results(claim.experiment, record))))

@@ -107,7 +107,7 @@ def parser() -> argparse.ArgumentParser:
     actions = command("data", "list or download datasets").add_subparsers(
         dest="action", required=True
     )
-    command("list", "show every dataset, and what has been tried", _data_root, under=actions)
+    command("list", "show every dataset, and whether it is here", _data_root, under=actions)
     command("get", "download a dataset", _data_root, under=actions).add_argument("name")
 
     command("cache", "show or clear the feature cache").add_argument(

@@ -245,14 +245,13 @@ def data(given: Namespace) -> None:
             "here": any(
                 (root / p).is_dir() for p in (f"{entry.home}/{entry.images}", *entry.elsewhere)
             ),
-            "layout tried on": "real images" if entry.tried else "generated files",
-            "download (untried)": entry.source.repo if entry.source else "by hand only",
+            "download": entry.source.repo if entry.source else "by hand only",
         }
         for name, entry in DATASETS.items()
     ]
     table = pd.DataFrame(rows).assign(here=lambda frame: frame.here.map({True: "yes", False: "no"}))
     print(table.to_string(index=False))
-    print(f"\nData root: {root}. No download has been tried against huggingface.co itself.")
+    print(f"\nData root: {root}")
 
 
 def cache(given: Namespace) -> None:

@@ -35,7 +35,6 @@ class Entry:
     augmix: bool = True
     natural_shift: bool = False
     swapped: tuple[int, int] | None = None  # two class names to exchange
-    tried: bool = False  # whether real images have been read in this layout
     title: str = ""  # as the papers print its name
 
 

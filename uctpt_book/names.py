@@ -1,0 +1,30 @@
+"""Methods, datasets and models as the book writes them: O-TPT and EuroSAT."""
+
+import re
+from collections.abc import Sequence
+
+from uctpt_core.data.catalogue import DATASETS
+from uctpt_core.report.typesetting import PRINTED
+
+WRITTEN = PRINTED | {name: entry.title for name, entry in DATASETS.items()}
+WRITTEN |= {
+    "a-tpt-released": "A-TPT, released sign",
+    "uc-tpt-literal": "UC-TPT as printed",
+    "regulariser-only": "O-TPT's fixed prompt",
+    "ViT-B-16": "CLIP ViT-B/16",
+    "RN50": "CLIP RN50",
+    "siglip": "SigLIP",
+    "biomedclip": "BiomedCLIP",
+    "remoteclip": "RemoteCLIP",
+}
+_WORD = re.compile(r"[\w/-]+(?::random)?")
+
+
+def written(label: str) -> str:
+    """A label with each name in it spelt as the papers spell it."""
+    return _WORD.sub(lambda word: WRITTEN.get(word[0], word[0]), label)
+
+
+def joined(words: Sequence[str], last: str = "and") -> str:
+    """``a, b and c``."""
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
