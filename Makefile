@@ -9,14 +9,14 @@ book: $(INSTALLED)  ## Execute a copy of every notebook and render _build/html.
 	@echo "Open _build/html/index.html"
 
 # Test files run two at a time, by name, so that the slowest (test_accuracy) starts first.
-# nbval runs one notebook at a time, as two of its kernels could choose the same port.
 test: $(INSTALLED)  ## Lint, types, tests, notebook pairs, and every notebook's outputs.
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 	$(BIN)/python -m tools.notebooks check
-	OMP_NUM_THREADS=1 $(BIN)/pytest --nbval --nbval-current-env notebooks
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -p tools.own_sockets --numprocesses 2 --dist loadfile \
+		--nbval --nbval-current-env notebooks
 
 refresh: $(INSTALLED)  ## Rewrite the committed notebooks; ONLY="gate cost" picks some.
 	$(BIN)/python -m tools.notebooks refresh $(ONLY)

@@ -106,8 +106,8 @@ study.finding(
 #
 # C-TPT, O-TPT, A-TPT and UC-TPT each add a *regulariser* to their loss, which acts on the classes' text
 # features. A step on the regulariser alone never looks at the image. So it gives one *fixed prompt* for the
-# whole set, and costs what zero-shot does. UC-TPT's regulariser reads the classes that an image's views
-# name, so here it runs over all pairs of classes. A-TPT's has the sign of its released script
+# whole set, and costs what zero-shot does. UC-TPT's regulariser normally uses only the classes predicted for an
+# image's views, so here it runs over all pairs of classes. A-TPT's has the sign of its released script
 # ([What decides the step?](15_what_holds.ipynb)).
 
 # %% tags=["hide-input"]
@@ -313,7 +313,7 @@ assert stored.direction("uc-tpt", "nll", "zero-shot") == "higher"
 assert study.stored.clip("main", "RN50").interval("uc-tpt", "accuracy", "zero-shot").value > 0
 study.finding(
     f"**On our images UC-TPT is less accurate than zero-shot**, by {-accuracy.value:.1f} points, and "
-    "its NLL is worse. That verdict is narrow, and our few images with RN50 lean the other way. "
+    "its NLL is worse. The loss is barely beyond chance, and our few images with RN50 lean the other way. "
     "Some of the loss also comes from the sample: O-TPT's fixed prompt loses "
     f"{-control:.1f} points on these images, and only {-whole:.1f} on the complete sets."
 )

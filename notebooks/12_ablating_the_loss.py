@@ -5,8 +5,8 @@
 #
 # ## What a small sample can resolve
 #
-# ECE on a few hundred images is too noisy to rank close variants ([Calibration and its metrics](02_calibration.ipynb)). But the
-# step is a vector of signs, so we can ask directly whether two variants take the same step. For
+# ECE on a few hundred images is too noisy to rank close variants ([Calibration and its metrics](02_calibration.ipynb)). But AdamW's
+# first step moves every coordinate of the prompt by the same amount, up or down, so only the gradient's signs count. Hence we can ask directly whether two variants take the same step. For
 # gradients $g$ and $g'$ over the prompt's $mw$ coordinates,
 #
 # $$ \frac{1}{mw} \sum_j \bigl[ \operatorname{sign} g_j = \operatorname{sign} g'_j \bigr] $$ <!-- eq-signs -->
@@ -161,8 +161,8 @@ regulariser, entropy = (
 )
 assert regulariser > 95 and entropy < 60
 study.finding(
-    f"**On EuroSAT, UC-TPT's step is its regulariser's step.** Alone, the regulariser gives "
-    f"{regulariser:.0f}% of the signs. The gated entropy loss gives {entropy:.0f}%, where chance "
+    f"**On EuroSAT, UC-TPT's step is its regulariser's step.** Alone, the regulariser moves "
+    f"{regulariser:.0f}% of the coordinates the same way. The gated entropy loss moves {entropy:.0f}%, where chance "
     "would give 50%. That is why the gate's shape and settings change so little above."
 )
 
@@ -170,7 +170,7 @@ accuracy, confidence = (shape.interval("shape only", m, "full") for m in ("accur
 assert accuracy.low > -10 and confidence.value > 0
 study.finding(
     "**The gate does not protect the accuracy.** The paper's Table 5 loses 19.8 points of it without "
-    f"the gate, and our images allow a loss of at most {-accuracy.low:.0f}. What the gate does is to "
+    f"the gate, and our interval rules out a drop of over {-accuracy.low:.0f}. What the gate does is to "
     "shrink the entropy loss, which hands more of the step to the regulariser."
 )
 

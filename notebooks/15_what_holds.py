@@ -117,10 +117,9 @@ show(pd.DataFrame(table, names).T, f"Beside Table 6. {errors.source} {INTERVALS}
 # Our A-TPT softens these errors nearly as much as UC-TPT does, where the paper's softens none. Ours has
 # the slides' sign, which may be why (see below).
 #
-# No reading comes near the paper's mean gate. The least uncertain of 64 views always has a gate of 0.525,
-# which alone makes the mean 0.008, so a mean of 0.013 leaves almost nothing for the other 63. It would fit
-# one gate for each image, since 0.013 is the gate at a normalised uncertainty of 0.44. Such a gate could
-# only hand more of the step to the regulariser.
+# The paper's mean gate of 0.013 is hard to believe if each view has its own gate, and no reading comes near
+# it. The most trusted view always gets 0.525, which alone brings the mean over 64 views to 0.008. The figure would
+# make sense if a whole image had one gate, but that could only hand more of the step to the regulariser.
 #
 # The paper's Appendix F gives one more clue, the size of the uncertainty $U$ over an image's views. It uses
 # the full Jacobian, which takes a backward pass for each view, so we try that on only a few errors. The full
@@ -151,7 +150,7 @@ for results, title in [(study.clip("full-jacobian"), "the full Jacobian"), (erro
 _ = study.ablation("readings")
 
 # %% [markdown]
-# ## A-TPT's sign
+# ## The sign of A-TPT
 #
 # A-TPT's slides widen the angles between classes. At commit d76ecf6, its released script for these test
 # sets negates the angle twice, and so narrows them. The UC-TPT paper prints A-TPT twice, with different
@@ -213,8 +212,8 @@ study.finding(
     f"**The regulariser, not the gate, softens the confident errors.** On EuroSAT it wins {won:.0%} of "
     f"the signs in dispute. UC-TPT takes the errors from a confidence of {after['zero-shot']:.2f} to "
     f"{after['uc-tpt']:.2f}, and without its regulariser only to {after['no regulariser']:.2f}. The paper "
-    f"reaches {paper.confidence_after:.2f}, which we pass only by dropping the regulariser and letting no "
-    "gradient through the target, and the paper describes neither."
+    f"reports {paper.confidence_after:.2f}. The entropy loss can get there alone, but only if no gradient "
+    "passes through its target, which is not what the paper describes."
 )
 
 table_1, released, table_13, slides = a_tpt.values()

@@ -2,29 +2,30 @@
 # # Findings
 #
 # CLIP classifies an image from nothing but the names of the classes. *Test-time prompt tuning* (TPT) adjusts
-# the words "a photo of a" for each image, which makes CLIP overconfident. *Uncertainty-calibrated* TPT (UC-TPT)
-# claims to cure that better than rivals such as O-TPT do. Its measure is the expected calibration error (ECE):
-# how far confidence lies from accuracy.
+# the words "a photo of a" on 64 random crops of each image, which makes CLIP overconfident. *Uncertainty-calibrated*
+# TPT (UC-TPT) claims to cure that better than rivals such as O-TPT do. Its measure is the expected calibration error
+# (ECE): how far confidence lies from accuracy. UC-TPT has no public code, so we built it from the paper.
 #
 # **What we could not test yet**
 #
-# - The paper's main claim, that UC-TPT has a [lower calibration error](09_main_results.ipynb#table-1) than its rivals.
-#   That takes the complete test sets, and we have run UC-TPT on only a few hundred of their images.
-# - Its results on shifted, medical and aerial images, and from learned prompts.
+# - The paper's main claim, that UC-TPT has a [lower ECE](09_main_results.ipynb#table-1) than its rivals. That takes
+#   complete test sets, and we have run UC-TPT on only a few hundred images. There we cannot tell it from O-TPT.
+# - Most of its other claims, for lack of images, datasets or weights.
 #
 # **What reproduces**
 #
-# - TPT makes CLIP overconfident, and UC-TPT adds far less confidence than TPT does. The six methods add confidence
-#   in the order of their published ECEs, though the last four lie close together.
-# - UC-TPT makes CLIP's [confident errors](09_main_results.ipynb#table-6) less confident, though by two thirds of the published amount.
+# - TPT makes CLIP overconfident, and UC-TPT [takes back about half of that](09_main_results.ipynb#figure-8).
+# - On the satellite images of EuroSAT, UC-TPT [lowers the confidence of wrong answers](09_main_results.ipynb#table-6)
+#   that began above 80%, though only two thirds as much as published.
 #
 # **What does not**
 #
-# - The paper has UC-TPT gain a little accuracy over plain CLIP. On our images it loses some, and its
-#   probabilities are no better than O-TPT's by the paper's [other measure](09_main_results.ipynb#table-7), the log-likelihood.
-# - The paper has the accuracy collapse without UC-TPT's *gate*, a weight that it gives to each crop of the image.
-#   We find [no such loss](12_ablating_the_loss.ipynb#table-5).
-# - The paper feeds the image into the prompt. As printed, that [changes nothing](05_conditioning.ipynb) on CLIP.
+# - The paper has UC-TPT gain a little accuracy over plain CLIP, and beat O-TPT in
+#   [log-likelihood](09_main_results.ipynb#table-7). We find neither. Both verdicts are close calls, and every tuned
+#   method loses some accuracy on our sample.
+# - The paper has the accuracy collapse without UC-TPT's *gate*, a weight that it gives to each crop. On EuroSAT we find
+#   [no such drop](12_ablating_the_loss.ipynb#table-5).
+# - The paper feeds the image into the prompt. CLIP's own normalisation [cancels its formula](05_conditioning.ipynb) for that.
 
 # %% tags=["hide-cell"]
 # On Colab, this fetches the project and installs it beside Colab's own packages.
@@ -54,7 +55,7 @@ profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 # %% tags=["hide-input"]
 from uctpt_book.claims import CLAIMS, address
 from uctpt_book.display import draw, say
-from uctpt_book.headline import ALT, effects_figure, published_table_1, table_1
+from uctpt_book.headline import ALT, effects_figure, table_1
 from uctpt_book.study import Study
 from uctpt_book.verdicts import FAILS, NOT_TESTED, REPRODUCES, SEED_MARGIN, TOO_FEW
 from uctpt_core.method.presets import PAPER_METHODS
@@ -62,14 +63,14 @@ from uctpt_core.method.presets import PAPER_METHODS
 study = Study(profile)
 
 # %% [markdown]
-# The table is our Table 1 beside the paper's. *Zero-shot* is plain CLIP, and the rows between it and UC-TPT are the
-# rivals. A calibrated method's confidence equals its accuracy. We leave out our ECE, since a subset inflates it.
+# The table is our Table 1 beside the paper's. *Zero-shot* is plain CLIP. A subset inflates the ECE, so in its place we
+# give the *overconfidence*, which is mean confidence minus accuracy.
 
 # %% tags=["hide-input"]
 say(table_1(study))
 draw(
     effects_figure(study),
-    "Methods with a higher published ECE add more confidence in our runs. Lines are 95% intervals.",
+    "TPT and R-TPT are the worst in both. Our 95% intervals are too wide to rank the other four.",
     ALT,
 )
 
@@ -77,10 +78,11 @@ draw(
 main, errors = study.stored.clip("main"), study.stored.clip("confident-errors")
 softened = errors.interval("uc-tpt", "confidence", "zero-shot").value / (57 - 87)  # of Table 6's
 assert 200 <= main.images < 1000 and 0.6 < softened < 0.73
-assert main.direction("tpt", "gap", "zero-shot") == "higher"
-by_confidence = sorted(PAPER_METHODS[1:], key=lambda m: main.interval(m, "confidence").value)
-assert by_confidence == list(published_table_1(study, main).ece[1:].sort_values().index)
-assert main.interval("uc-tpt", "confidence", "tpt").high < -5
+gap = {method: main.interval(method, "gap", "zero-shot").value for method in PAPER_METHODS[1:]}
+assert 0.4 < gap["uc-tpt"] / gap["tpt"] < 0.6 and sorted(gap, key=gap.get)[-2:] == ["r-tpt", "tpt"]
+assert main.direction("uc-tpt", "gap", "tpt") == "lower"
+assert main.direction("uc-tpt", "gap", "o-tpt") == "unresolved"
+assert all(main.interval(method, "accuracy", "zero-shot").value < 0 for method in gap)
 verdicts = {claim: study.stored.outcome(claim) for claim in CLAIMS}
 assert {v for c, v in verdicts.items() if (c.item, c.metric) == ("Table 1", "ece")} == {TOO_FEW}
 failed = {(claim.item, claim.metric) for claim, verdict in verdicts.items() if verdict == FAILS}
@@ -90,14 +92,16 @@ assert SEED_MARGIN == 0.6
 # %% [markdown]
 # ## What the paper does not say
 #
-# - **A fixed prompt gives about the published ECE.** C-TPT, O-TPT, A-TPT and UC-TPT each add a *regulariser* to
-#   the loss, a term that spreads the classes apart. One step on that term alone gives a single prompt for all images,
-#   at the cost of plain CLIP. On the complete test sets it comes within
-#   [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of each method's ECE, though mostly with less accuracy.
-# - **The regulariser, not the gate, softens the confident errors.** Without it,
+# - **One prompt, tuned without any image, gives about the published ECE.** C-TPT, O-TPT, A-TPT and UC-TPT each add a
+#   *regulariser* to the loss, a term that acts on the class names alone. One step on that term gives a single prompt,
+#   which runs as fast as plain CLIP. Averaged over three complete test sets, it comes within
+#   [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of each method's ECE. It is mostly less accurate, and
+#   plain CLIP is better calibrated still.
+# - **The regulariser, not the gate, lowers the confidence of EuroSAT's wrong answers.** Without it,
 #   [most of that effect goes](15_what_holds.ipynb#what-softens-the-confident-errors).
-# - **The paper seems to print two different A-TPTs.** A-TPT's released script reverses the sign of its
-#   regulariser. Table 1 [fits the script](15_what_holds.ipynb#a-tpt-s-sign), and Table 13 fits the method as described.
+# - **The paper seems to report A-TPT with two opposite signs.** A-TPT's released script reverses the sign of its
+#   regulariser. The paper's Table 1 [fits the script](15_what_holds.ipynb#the-sign-of-a-tpt), and its Table 13 fits the method
+#   as described, which is our A-TPT above.
 #
 # ## How we judge a claim
 #
@@ -108,13 +112,14 @@ assert SEED_MARGIN == 0.6
 #   is twice the largest standard deviation over seeds in the paper's Table 14; our own seeds have too few
 #   images to check it.
 # - **On a subset** we use the 95% interval of our difference. The claim *reproduces* if the interval lies on
-#   the claimed side of zero. It *does not reproduce* if the interval lies on the other side, or holds zero
+#   the paper's side of zero. It *does not reproduce* if the interval lies on the other side, or holds zero
 #   and rules out the published difference. Otherwise we have *too few images to tell*, which is no evidence
 #   against it.
 #
 # ## Claims about results
 #
-# Each links to the published figures and ours.
+# Each links to the published figures and ours, in the chapter that explains its terms. RN50 is the paper's
+# second CLIP model.
 
 # %% tags=["hide-input"]
 if profile != "cpu":
@@ -125,7 +130,7 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
         for claim, verdict in verdicts.items()
         if verdict == heading
     ]
-    say("\n".join([f"**{heading}**", "", *lines]))
+    say("\n".join([f"**{heading} ({len(lines)})**", "", *lines]))
 
 # %% [markdown]
 # Two more claims are of another kind. That UC-TPT costs little more than O-TPT, as in
@@ -139,7 +144,7 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
 #
 # | Claim | Is it true? |
 # | --- | --- |
-# | Adding one number to each prompt token conditions the prompt on the image (Eq. 7) | **Not on CLIP**, whose LayerNorms remove it. It acts on BERT towers ([Shallow conditioning](05_conditioning.ipynb)). |
+# | Adding one number to each prompt token conditions the prompt on the image (Eq. 7) | **Not on CLIP**, whose LayerNorms remove it. It acts on models whose text tower is a BERT ([Shallow conditioning](05_conditioning.ipynb)). |
 # | A low gate makes the step more cautious (Section 5, Appendix I) | **No.** It scales the gradient, but one AdamW step has a fixed length ([The gate and the entropy target](07_gate.ipynb)). |
 # | Inverse-variance weights are optimal (Propositions 1, 2) | **Yes.** That the gate is such a weight is assumed ([The gate and the entropy target](07_gate.ipynb)). |
 # | The entropy target keeps hesitant views from growing confident (Eq. 16) | **Not in general.** With many classes, the loss can fall all the way to certainty ([The gate and the entropy target](07_gate.ipynb)). |
@@ -151,5 +156,6 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
 #
 # UC-TPT has no public code, so all of this tests our reading of the paper. No setting was tuned on
 # these labels. Our ablations are on EuroSAT, where the paper's are means over several sets. The intervals are
-# not corrected for the number of claims. The published tables also differ from each other in places, which
+# not corrected for the number of claims. Our zero-shot accuracy is up to a point above the paper's, on the same
+# images, and [we cannot explain why](09_main_results.ipynb#zero-shot). The published tables also differ from each other in places, which
 # [Do the published tables agree?](16_published.ipynb) lists.

@@ -117,7 +117,7 @@ show(chosen, source)
 # The command's default method is `uc-tpt`, so name the one you want:
 #
 # ```bash
-# uctpt predict labelled/ --classes cat,dog --method zero-shot   # read off the lowest right answer
+# uctpt predict labelled/ --classes cat,dog --method zero-shot   # note the least sure right answer
 # uctpt predict new/ --classes cat,dog --method zero-shot --min-confidence 0.9
 # ```
 #

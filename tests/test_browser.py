@@ -143,11 +143,11 @@ def test_the_pinned_column_never_covers_part_of_a_number(page):
 def test_the_contents_panel_closes_once_a_heading_is_chosen(page):
     page.goto((HTML / "notebooks/09_main_results.html").as_uri())
     page.locator(".secondary-toggle:visible").click()
-    link = page.locator("a.nav-link[href='#finding']")
+    link = page.locator("a.nav-link[href='#finding']:visible")
     link.click()
     page.evaluate(SETTLE)
     assert page.url.endswith("#finding")
-    assert not link.is_visible() or link.bounding_box()["x"] >= 390
+    assert link.count() == 0
 
 
 def test_a_figure_enlarges_on_a_tap(page):

@@ -20,7 +20,7 @@ from uctpt_core.models.loading import OPENAI
 from uctpt_core.seeds import stream
 
 RECORDS = Path(__file__).resolve().parents[1] / "results" / "measured" / "cpu"
-LAST_START = 7 * 60  # seconds; one image of the slowest run takes up to three minutes more
+LAST_START = 5 * 60  # seconds; one image of the slowest run takes up to three minutes more
 SECONDS_A_RUN = 2  # It gets one image, and up to three if they are quicker than this.
 
 

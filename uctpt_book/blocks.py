@@ -21,7 +21,7 @@ def claim_table(claim: Claim, results: Results | None, folder: Path) -> pd.DataF
     """
     rows = {}
     if theirs := claim.published(folder, results):
-        digits = max(2, claim.digits) if claim.metric in ("ece", "nll") else claim.digits
+        digits = 2 if claim.metric in ("ece", "nll") else claim.digits
         where = "these sets" if theirs.on_our_sets else "the paper's sets"
         rows[f"{MEASURES[claim.metric]}, published for {where}"] = [
             f"{theirs.first:.{digits}f}",

@@ -95,7 +95,7 @@ CLAIMS = (
         printed=_SOFTENED,
     ),
     Claim(
-        "UC-TPT has a lower NLL than O-TPT",
+        "UC-TPT has a lower negative log-likelihood (NLL) than O-TPT",
         "main",
         "uc-tpt",
         "o-tpt",
@@ -195,7 +195,7 @@ CLAIMS = (
         printed=_settings("table-13", "with uncertainty", "", method="r-tpt"),
     ),
     Claim(
-        "Conditioning the prompt on the image lowers the ECE",
+        "Conditioning the prompt on the image, in a form that acts, lowers the ECE",
         "conditioning",
         "vector",
         "none",
@@ -263,7 +263,7 @@ CLAIMS = (
         sides=("With the target", "Without"),
     ),
     Claim(
-        "Conditioning the prompt on the image raises the accuracy",
+        "Conditioning the prompt on the image, in a form that acts, raises the accuracy",
         "components",
         "+ vector conditioning",
         "+ regulariser (uc-tpt)",
@@ -273,6 +273,16 @@ CLAIMS = (
         sides=("With our vector form", "Without"),
     ),
     Claim(
+        "TPT is more overconfident than zero-shot",
+        "main",
+        "tpt",
+        "zero-shot",
+        metric="gap",
+        expected="higher",
+        item="Figure 8",
+    ),
+    Claim("UC-TPT is less overconfident than TPT", "main", "uc-tpt", "tpt", "gap", item="Figure 8"),
+    Claim(
         "UC-TPT is less overconfident than O-TPT",
         "main",
         "uc-tpt",
@@ -280,8 +290,20 @@ CLAIMS = (
         metric="gap",
         item="Figure 8",
     ),
-    Claim("k₀ = 10 calibrates better than 1", "k0", "k₀ = 10", "k₀ = 1", item="Figure 10"),
-    Claim("λ = 80 calibrates better than 10", "lambda", "λ = 80", "λ = 10", item="Figure 10"),
+    Claim(
+        "A gate of slope 10 calibrates better than one of slope 1",
+        "k0",
+        "k₀ = 10",
+        "k₀ = 1",
+        item="Figure 10",
+    ),
+    Claim(
+        "A weight of 80 on the regulariser calibrates better than one of 10",
+        "lambda",
+        "λ = 80",
+        "λ = 10",
+        item="Figure 10",
+    ),
     Claim(
         "The sigmoid gate calibrates better than the tanh gate",
         "gates",

@@ -10,9 +10,7 @@ from uctpt_book.results import Results
 from uctpt_book.shelf import Shelf
 from uctpt_core.method.presets import PAPER_METHODS
 
-ALT = (
-    "For each method, its published change in ECE from zero-shot, and the confidence that it adds."
-)
+ALT = "For each method, its published change in ECE from zero-shot, and ours in overconfidence."
 
 
 def published_table_1(shelf: Shelf, results: Results) -> pd.DataFrame:
@@ -36,7 +34,7 @@ def table_1(shelf: Shelf) -> str:
         "Accuracy, ours": ours("accuracy"),
         "ECE, paper": [f"{value:.1f}" for value in theirs.ece],
         **({"ECE, ours": ours("ece")} if results.is_complete else {}),
-        "Confidence, ours": ours("confidence"),
+        "Overconfidence, ours": ours("gap"),
     }
     rows = [list(columns), ["---"] * len(columns), *zip(*columns.values(), strict=True)]
     sets = joined([written(name) for name in results.each()])
@@ -45,10 +43,10 @@ def table_1(shelf: Shelf) -> str:
 
 
 def effects_figure(study: Shelf) -> Figure:
-    """Each tuned method beside zero-shot: its ECE as published, and its confidence as measured."""
+    """Each tuned method beside zero-shot: its ECE as published, and our overconfidence."""
     results, methods = study.clip("main"), PAPER_METHODS[1:]
     theirs = published_table_1(study, results).ece
-    figure, (ece, confidence) = plots.panels(2, height=3, sharey=True)
+    figure, (ece, gap) = plots.panels(2, height=3, sharey=True)
     for place, method in enumerate(methods):
         ece.plot(theirs[method] - theirs["zero-shot"], -place, "D", color="black", fillstyle="none")
         if results.is_complete:
@@ -56,8 +54,8 @@ def effects_figure(study: Shelf) -> Figure:
             ece.plot(ours, -place, "o", color=plots.colour(method))
     ece.axvline(0, color="black", linewidth=0.6)
     title = "Published (diamonds) and ours" if results.is_complete else "Published"
-    ece.set(title=title, xlabel="ECE above zero-shot's (points)")
-    added = {method: results.estimate(method, "confidence", "zero-shot") for method in methods}
-    plots.forest(confidence, added, "Confidence above zero-shot's (points)")
-    confidence.set_title(f"Ours, on {results.images:,} images")
+    ece.set(title=title, xlabel="ECE above\nzero-shot's (points)")
+    added = {method: results.estimate(method, "gap", "zero-shot") for method in methods}
+    plots.forest(gap, added, "Overconfidence above\nzero-shot's (points)")
+    gap.set_title(f"Ours, on {results.images:,} images")
     return figure

@@ -18,8 +18,8 @@ TOO_FEW, NOT_TESTED = "Too few images to tell", "Not tested"
 SEED_MARGIN = 0.6
 # Measures of one value for each image, beside the metrics. name: what to call it, and digits
 PER_IMAGE = {
-    "errors": ("Confidence on zero-shot's errors", 1),
-    "confident_errors": ("Confidence on zero-shot's confident errors", 1),
+    "errors": ("Confidence on errors", 1),
+    "confident_errors": ("Confidence on confident errors", 1),
     "gradient_spread": ("Distance of the gradient's norm from its mean", 2),
     "similarity_std": ("Spread of the cosines between classes", 4),
     "drift": ("Drift of the cosines between classes", 2),
@@ -148,15 +148,18 @@ class Claim:
         """The verdict. ``folder`` has the published tables.
 
         On the paper's own images, our difference must be theirs, to within ``SEED_MARGIN``. On any
-        others, its interval must lie on the claimed side of zero. If the interval holds zero, it
+        others, its interval must lie on the paper's side of zero. If the interval holds zero, it
         can still rule out the published difference.
         """
         ours, theirs = self.difference(results), self.published(folder, results)
         printed = theirs.first - theirs.second if theirs else None
         if printed is not None and self.has_the_papers_images(results, folder):
             return REPRODUCES if abs(ours.value - printed) <= SEED_MARGIN else FAILS
+        expected = self.expected
+        if printed and theirs and theirs.on_our_sets:  # On some sets the paper itself disagrees.
+            expected = "higher" if printed > 0 else "lower"
         if (direction := self.direction(results)) != "unresolved":
-            return REPRODUCES if direction == self.expected else FAILS
+            return REPRODUCES if direction == expected else FAILS
         return TOO_FEW if printed is None or ours.low <= printed <= ours.high else FAILS
 
     def _per_image(self, results: Results, row: str) -> np.ndarray:

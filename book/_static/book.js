@@ -45,6 +45,8 @@ function improveSearch() {
   Scorer.score = ([, title, anchor, apiKind, score]) => {
     // The API comes last, unless one of its names was asked for.
     if (apiKind) return `.${title}`.endsWith(`.${query}`) ? score + 20 : score - 100;
+    // Search splits "UC-TPT" into words, so favour a short title that has it whole.
+    if (title.toLowerCase().includes(query.toLowerCase())) score += (10 * query.length) / title.length;
     // Search ignores numbers in a page's text, so "Table 1" must favour the heading of that name.
     return anchor ? score + 3 : score;
   };
