@@ -20,10 +20,10 @@
 #
 # **What does not**
 #
-# - The paper has UC-TPT gain a little accuracy over plain CLIP, and beat O-TPT in
+# - The paper says that UC-TPT is a little more accurate than plain CLIP, and beats O-TPT in
 #   [log-likelihood](09_main_results.ipynb#table-7). We find neither. Both verdicts are close calls, and every tuned
 #   method loses some accuracy on our sample.
-# - The paper has the accuracy collapse without UC-TPT's *gate*, a weight that it gives to each crop. On EuroSAT we find
+# - The paper says that the accuracy collapses without UC-TPT's *gate*, a weight that it gives to each crop. On EuroSAT we find
 #   [no such drop](12_ablating_the_loss.ipynb#table-5).
 # - The paper feeds the image into the prompt. CLIP's own normalisation [cancels its formula](05_conditioning.ipynb) for that.
 

@@ -145,6 +145,7 @@ assert old is uctpt_book.bench.workload and plots.panels is uctpt_book.plots.pan
 assert commands.bench
 (results,) = book.Study().results("jacobian", record=False)
 assert results.model == "ViT-B-16"
+assert all("temperature-oracle" in one.rows for one in book.Study().benchmark("domain-shift"))
 """
     subprocess.run([sys.executable, "-c", program], check=True, cwd=HERE)
 

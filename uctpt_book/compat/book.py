@@ -9,6 +9,7 @@ from uctpt_book.compat.claims import CLAIMS, Claim, verdict
 from uctpt_book.compat.results import Results
 from uctpt_book.recording import COST
 from uctpt_book.study import GAP, INTERVALS, fold_of
+from uctpt_core.report.tables import ORACLE
 
 __all__ = ["GAP", "INTERVALS", "Study", "fold_of", "resolved"]
 
@@ -44,6 +45,7 @@ class Study(uctpt_book.study.Study):
         for results in found:
             results.add_oracle()
             self.beside_zero_shot(results)
+            results.rows[ORACLE] = ORACLE  # Callers remove this row, whether or not it was shown.
         return found
 
     def evidence(self, claim: Claim, record: bool = False) -> list[Results]:
