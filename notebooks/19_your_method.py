@@ -182,10 +182,25 @@ show(pd.DataFrame(rows).T, f"One order of the images. {source}", 1)
 orders = uctpt.compare(study.reproduction("tda"), methods=["tda"])
 show(orders.table(), orders.caption, fold="TDA over three orders")
 
+# %% tags=["hide-input"]
+figures = pd.DataFrame(rows).T
+gain = figures["Accuracy, ours"] - figures["Accuracy, zero-shot"]
+cost = figures["ECE, ours"] - figures["ECE, zero-shot"]
+(flowers, caltech), (pets,) = ([row for row in rows if word in row] for word in ("RN50", "Pets"))
+assert (
+    min(gain[flowers], gain[caltech]) > 1 and gain[pets] <= 0 and cost[flowers] > 0 > cost[caltech]
+)
+assert len(runs) - len(picked_on) == 3
+study.finding(
+    f"**The idea partly passes its test.** With RN50 it gains {gain[flowers]:.1f} points of accuracy "
+    f"over zero-shot on Flowers102 and {gain[caltech]:.1f} on Caltech101, while its ECE is "
+    f"{cost[flowers]:.1f} higher on the first and {-cost[caltech]:.1f} lower on the second. On our few "
+    "images of Pets it gains no accuracy, and nor does TDA."
+)
+
 # %% [markdown]
-# **The idea has not passed its test.** Where we picked it, it keeps TDA's accuracy with about
-# zero-shot's ECE or less. On Pets it gains no accuracy, nor does TDA, and those few images of the training
-# split cannot settle ECE. RN50, PACS and ImageNet are not recorded yet: `uctpt record unseen` adds them.
+# Those RN50 rows have a new model, but the images on which we picked the idea. PACS, ImageNet, and EuroSAT
+# with RN50 are not recorded yet: `uctpt record unseen` adds them.
 #
 # [From an idea to a paper's table](21_idea_to_table.ipynb) takes the Rényi loss on to labelled images.
 # From a terminal, put the function in a file and pass `--methods ours=tpt --set ours.objective=my.py:renyi`.
