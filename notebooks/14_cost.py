@@ -246,26 +246,23 @@ for results in study.on_clip("precision"):
 # tables say how many it has.
 
 # %% tags=["hide-input"]
-checked = study.reproduction("mixed-precision")
+checked, checks = study.reproduction("mixed-precision"), {}
 for name in dict.fromkeys(run.manifest["model"]["name"] for run in checked):
     runs = [run for run in checked if run.manifest["model"]["name"] == name]
+    checks[name] = precision_check(runs)
     show(
-        precision_check(runs),
+        checks[name],
         f"Measured with {written(name)} on {' and '.join(dict.fromkeys(Lineup(runs).titles.values()))}, 64 views; "
         f"{' and '.join(hardware_of(runs))}. A move is an image's largest change in any "
         "probability. Figures are means, in points.",
     )
 
 # %% tags=["hide-input"]
-checks = [
-    precision_check([run for run in checked if run.manifest["model"]["name"] == name])
-    for name in ("ViT-B-16", "RN50")
-]
-for check in checks:
+for check in (checks["ViT-B-16"], checks["RN50"]):
     assert (check["move by mixed"] <= check["move by seed"]).all()
     assert check["drift is within its noise"].all()
 study.finding(
-    f"Both models pass, so we record them in mixed precision. But with {checks[0].images.min()} "
+    f"Both models pass, so we record them in mixed precision. But with {checks['RN50'].images.min()} "
     "images each the check is weak, and RN50 has the less room."
 )
 

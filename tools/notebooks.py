@@ -110,9 +110,10 @@ def refresh_headline() -> None:
 
     study = Study()
     effects_figure(study).savefig(ROOT / "book/effects.png", dpi=130, metadata={"Software": None})
+    table = f"\n\n{table_1(study)}\n\n"
     for file in (ROOT / "README.md", ROOT / "book/intro.md"):
         before, _, after = file.read_text().split(TABLE_MARK)
-        file.write_text(TABLE_MARK.join([before, f"\n\n{table_1(study)}\n\n", after]))
+        file.write_text(TABLE_MARK.join([before, table, after]))
 
 
 def page(script: Path) -> None:

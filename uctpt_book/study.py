@@ -17,7 +17,6 @@ from uctpt_book.verdicts import NOT_TESTED
 from uctpt_core.report.tables import HEADINGS
 
 INTERVALS = "Brackets are 95% intervals."
-GAP = "The gap is confidence minus accuracy."
 SHARP = ("confidence", "nll", "brier", "accuracy")  # the measures that a subset can speak to
 
 
@@ -33,7 +32,7 @@ class Study(Shelf):
         """For each claim of a table or figure: the verdict, the paper's figures and ours."""
         for claim in [claim for claim in CLAIMS if claim.item == item]:
             results = self._judged_on(claim)
-            say(f"{claim.text}: **{self.outcome(claim).lower()}**.")
+            say(f"{claim.text}: **{self._outcome_on(claim, results).lower()}**.")
             table = claim_table(claim, results, self.published_folder)
             if results:
                 show(table, results.source)
@@ -42,7 +41,9 @@ class Study(Shelf):
 
     def outcome(self, claim: Claim) -> str:
         """A claim's verdict, from the runs of the paper's model."""
-        results = self._judged_on(claim)
+        return self._outcome_on(claim, self._judged_on(claim))
+
+    def _outcome_on(self, claim: Claim, results: Results | None) -> str:
         return claim.outcome(results, self.published_folder) if results else NOT_TESTED
 
     def _judged_on(self, claim: Claim) -> Results | None:

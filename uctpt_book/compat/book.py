@@ -8,10 +8,11 @@ import uctpt_book.study
 from uctpt_book.compat.claims import CLAIMS, Claim, verdict
 from uctpt_book.compat.results import Results
 from uctpt_book.recording import COST
-from uctpt_book.study import GAP, INTERVALS, fold_of
+from uctpt_book.study import INTERVALS, fold_of
 from uctpt_core.report.tables import ORACLE
 
 __all__ = ["GAP", "INTERVALS", "Study", "fold_of", "resolved"]
+GAP = "The gap is confidence minus accuracy."
 
 
 class Study(uctpt_book.study.Study):
@@ -37,8 +38,10 @@ class Study(uctpt_book.study.Study):
         super().claims(item)
 
     def verdict(self, claim: Claim, results: Results) -> str:
-        theirs = claim.published(self.published_folder)
-        return verdict(claim, results, theirs.first - theirs.second if theirs else None)
+        if claim.printed is None:
+            return verdict(claim, results)
+        printed, _ = claim.printed.difference(self.published_folder, claim.metric)
+        return verdict(claim, results, printed)
 
     def benchmark(self, name: str) -> list[Results]:
         found = self.results(name)

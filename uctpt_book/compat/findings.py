@@ -20,8 +20,7 @@ MEASURES = {"gap": "overconfidence", "ece": "ECE", "nll": "NLL"}
 
 def sample(results: Results) -> str:
     """``siglip on 500 images of eurosat``."""
-    images = sum(len(one.paths[0]) for one in results.each().values())  # Seeds share theirs.
-    return f"{results.model_label} on {images:,} images of {joined(list(results.each()))}"
+    return f"{results.model_label} on {results.images:,} images of {joined(list(results.each()))}"
 
 
 def effect(results: Results, row: str, metric: str, against: str) -> str:
