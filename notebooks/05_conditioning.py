@@ -113,7 +113,7 @@ study.finding(
     "**As printed, the conditioning changes nothing on CLIP**, so the library skips it there. It does "
     "act on a BERT text tower, such as BiomedCLIP's, whose LayerNorm comes after each block's sum. "
     f"Our vector form turns {100 - signs:.0f}% of the step's signs on CLIP. That lowers the NLL on "
-    f"these {stored.images} images, but it is one draw of an untrained mapper, so it may be luck."
+    f"these {stored.images} EuroSAT images, but it is one draw of an untrained mapper, so it may be luck."
 )
 
 # %% [markdown]

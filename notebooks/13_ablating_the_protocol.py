@@ -150,9 +150,10 @@ r_tpt, o_tpt = (joined.interval(f"{m} + uncertainty", "confidence", m) for m in 
 more = steps.interval("steps = 5", "confidence", "uc-tpt")
 signs = views.same_signs("N = 16", "uc-tpt").mean()
 assert r_tpt.high < 0 and o_tpt.high < 0 and more.low > 0 and signs > 90
+assert joined.direction("a-tpt + uncertainty", "confidence", "a-tpt") == "unresolved"
 study.finding(
-    "**UC-TPT's entropy loss does make other methods less confident**: R-TPT by "
-    f"{-r_tpt.value:.0f} points on EuroSAT, and O-TPT by {-o_tpt.value:.0f}. UC-TPT itself needs few "
+    "**UC-TPT's entropy loss makes most other methods less confident**: R-TPT by "
+    f"{-r_tpt.value:.0f} points on EuroSAT, and O-TPT by {-o_tpt.value:.0f}, but not A-TPT. UC-TPT itself needs few "
     f"views, since 16 give {signs:.0f}% of the signs that 64 do. But its restraint lasts for only one "
     f"step: five add {more.value:.0f} points of confidence."
 )

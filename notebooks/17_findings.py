@@ -93,11 +93,11 @@ assert SEED_MARGIN == 0.6
 # ## What the paper does not say
 #
 # - **One prompt, tuned without any image, gives about the published ECE.** C-TPT, O-TPT, A-TPT and UC-TPT each add a
-#   *regulariser* to the loss, a term that acts on the class names alone. One step on that term gives a single prompt,
+#   *regulariser* to the loss, a term on the classes' text features. One step on that term alone, over all classes, gives a single prompt,
 #   which runs as fast as plain CLIP. Averaged over three complete test sets, it comes within
 #   [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of each method's ECE. It is mostly less accurate, and
 #   plain CLIP is better calibrated still.
-# - **The regulariser, not the gate, lowers the confidence of EuroSAT's wrong answers.** Without it,
+# - **The regulariser, not the gate, makes EuroSAT's confident wrong answers less confident.** Without it,
 #   [most of that effect goes](15_what_holds.ipynb#what-softens-the-confident-errors).
 # - **The paper seems to report A-TPT with two opposite signs.** A-TPT's released script reverses the sign of its
 #   regulariser. The paper's Table 1 [fits the script](15_what_holds.ipynb#the-sign-of-a-tpt), and its Table 13 fits the method
