@@ -14,16 +14,20 @@ from uctpt_core.evaluation.verify import verify
 
 
 @pytest.mark.parametrize("classes", [10, 100, 1000])
-def test_rounding_moves_no_accuracy_and_no_ece(classes):
+@pytest.mark.parametrize(
+    ("precision", "most_probability", "most_ece"), [("float32", 5e-5, 1e-3), ("mixed", 2e-3, 2e-2)]
+)
+def test_rounding_moves_no_accuracy_and_no_ece(classes, precision, most_probability, most_ece):
     random = np.random.default_rng(0)
     logits = (20 + 3 * random.standard_normal((2000, classes))).astype(np.float32)
     logits[0, :2] = 40, np.nextafter(np.float32(40), np.float32(41))
     labels = (logits + random.gumbel(size=logits.shape)).argmax(1)
-    exact, rounded = Scores(logits, labels), Scores(rounded_logits(logits), labels)
+    exact = Scores(logits, labels)
+    rounded = Scores(rounded_logits(logits, labels, precision), labels)
     assert (rounded.logits != logits).mean() > 0.9
     assert np.array_equal(rounded.logits.argmax(1), logits.argmax(1))
-    assert np.abs(rounded.probabilities - exact.probabilities).max() < 5e-5
-    assert measure(rounded, "ece") == pytest.approx(measure(exact, "ece"), abs=1e-3)
+    assert np.abs(rounded.probabilities - exact.probabilities).max() < most_probability
+    assert measure(rounded, "ece") == pytest.approx(measure(exact, "ece"), abs=most_ece)
     assert measure(rounded, "nll") == pytest.approx(measure(exact, "nll"), abs=1e-3)
 
 

@@ -1,7 +1,7 @@
 """Making new rows ready for version control: rounded, in one small file that never changes.
 
 The file is still of format 1. Its numbers are float32 with their last bits set to zero, which
-compress to a third.
+compress to a third or less.
 """
 
 import uuid
@@ -17,18 +17,26 @@ from uctpt_core.evaluation.records import SCHEMA, load_run
 from uctpt_core.evaluation.writer import OPTIONS, SEALED, loose_files, stamped_schema
 from uctpt_core.files import atomic_write
 
-PROBABILITY_STEP = 4e-6  # A thousand such errors together stay within what `uctpt verify` allows.
-COARSEST = 2.0**-4  # for the logit of a class with next to no probability
+# How far rounding one logit may move its probability. float32's step stays within what
+# `uctpt verify` allows, and mixed precision's well below the error of its bfloat16 crops.
+PROBABILITY_STEP = {"float32": 4e-6, "mixed": 2e-4}
+MANY_CLASSES = 100  # With more, the step shrinks in proportion, as the errors add up.
+COARSEST = 1.0  # for the logit of a class with next to no probability
+COARSEST_OF_LABEL = 2.0**-6  # The NLL reads this logit, however unlikely its class.
 SIGNIFICANT_BITS = 14  # of each number that describes a step
 
 
-def rounded_logits(logits: np.ndarray) -> np.ndarray:
-    """Logits [n, C], each as coarse as its class's probability allows.
+def rounded_logits(logits: np.ndarray, labels: np.ndarray, precision: str) -> np.ndarray:
+    """Logits [n, C] of images with labels [n], each as coarse as its probability allows.
 
     Moving a logit by δ moves its probability p by at most p δ.
     """
-    finest = np.log2(PROBABILITY_STEP) - log_softmax(logits) / np.log(2)
-    step = 2.0 ** np.floor(np.minimum(finest, np.log2(COARSEST)))
+    classes = logits.shape[1]
+    probability_step = PROBABILITY_STEP[precision] * min(1, MANY_CLASSES / classes)
+    allowed = np.log2(probability_step) - log_softmax(logits) / np.log(2)
+    is_label = np.arange(classes) == labels[:, None]
+    coarsest = np.log2(np.where(is_label, COARSEST_OF_LABEL, COARSEST))
+    step = 2.0 ** np.floor(np.minimum(allowed, coarsest))
     rounded = (np.round(logits / step) * step).astype(np.float32)
     # An image that would change its class, or its bin of the ECE, is left exact.
     old, new = (np.exp(log_softmax(each)) for each in (logits, rounded))
@@ -47,7 +55,8 @@ def seal(folder: Path) -> None:
         run.records(columns=[])  # This refuses a file from another run.
         table = pa.concat_tables(parquet.read_table(file).cast(SCHEMA) for file in loose)
         # An image's rows resemble each other, so side by side they compress best.
-        table = _rounded(table.sort_by([("path", "ascending"), ("method", "ascending")]))
+        table = table.sort_by([("path", "ascending"), ("method", "ascending")])
+        table = _rounded(table, run.manifest["precision"])
         numbers = [field.name for field in SCHEMA if field.type == pa.float32()]
         with atomic_write(folder / "records" / f"{SEALED}{uuid.uuid4().hex[:12]}.parquet") as file:
             parquet.write_table(
@@ -62,9 +71,10 @@ def seal(folder: Path) -> None:
             part.unlink()
 
 
-def _rounded(table: pa.Table) -> pa.Table:
+def _rounded(table: pa.Table, precision: str) -> pa.Table:
     columns = {name: table[name] for name in SCHEMA.names}
-    columns["logits"] = list(rounded_logits(np.stack(table["logits"].to_numpy())))
+    logits, labels = np.stack(table["logits"].to_numpy()), table["label"].to_numpy()
+    columns["logits"] = list(rounded_logits(logits, labels, precision))
     for field in SCHEMA:
         if field.type == pa.float32():
             fraction, exponent = np.frexp(table[field.name].to_numpy())
