@@ -193,7 +193,8 @@ scratch.cleanup()
 # uctpt run patches --split val --methods ours=tpt $OURS --sweep lr=0.001,0.005,0.02 --out sweep
 # uctpt run patches,blurred --methods zero-shot,tpt,uc-tpt,tda,ours=tpt $OURS --set ours.lr=RATE \
 #     --seeds 0,1 --out runs
-# uctpt report runs --metrics accuracy,nll --methods "zero-shot,tpt,uc-tpt,ours=Rényi (ours),tda" \
+# uctpt report runs/patches* runs/blurred* --metrics accuracy,nll \
+#     --methods "zero-shot,tpt,uc-tpt,ours=Rényi (ours),tda" \
 #     --latex --label tab:renyi --plots figures --no-footer --csv predictions.csv
 # ```
 #

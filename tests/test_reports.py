@@ -47,6 +47,9 @@ def test_a_table_of_means_and_deviations(go, animals, tmp_path):
         list(table) == ["animals", "few", "Average"] and table.loc["tpt", "NLL"].tolist() == cells
     )
     assert "0.000" not in cells[0]
+    # Folders give the columns' order, and a run that is named twice is not another seed.
+    again = uctpt.compare([tmp_path / "runs" / "few1", tmp_path / "runs"], ["nll"]).table()
+    assert list(again) == ["few", "animals", "Average"] and again[list(table)].equals(table)
     go("more", ["zero-shot"])
     assert uctpt.compare(tmp_path / "runs").table().loc["zero-shot", "ECE"].tolist()[1:] == [
         "–",

@@ -49,6 +49,7 @@ def parser() -> argparse.ArgumentParser:
 
     sub = command("report", "print the metrics of a run or a folder of runs", _json, _csv)
     sub.add_argument("folder", type=Path, metavar="DIR")
+    sub.add_argument("more", type=Path, nargs="*", default=[], metavar="DIR", help="more columns")
     sub.add_argument("--baseline", metavar="METHOD", help="for paired differences (zero-shot)")
     sub.add_argument("--oracle", action="store_true", help="add the temperature oracle to --json")
     sub.add_argument("--latex", action="store_true", help="print methods by datasets as LaTeX")

@@ -33,7 +33,7 @@ from uctpt_core.data.images import find_images
 from uctpt_core.data.loading import load_dataset, root_folder
 from uctpt_core.errors import InputError, first_line
 from uctpt_core.evaluation.manifest import MANIFEST, read_manifest, stored_precision
-from uctpt_core.evaluation.records import Run, find_runs
+from uctpt_core.evaluation.records import Run, find_runs, runs_in
 from uctpt_core.files import check_folder, check_output
 from uctpt_core.method.presets import PAPER_METHODS, preset
 from uctpt_core.report.comparison import compare
@@ -156,7 +156,7 @@ def report(given: Namespace) -> None:
         raise InputError("Choose one of --json, --latex and --markdown.")
     if given.json and given.methods:
         raise InputError("--json has every method; --methods is for the table and the figures.")
-    runs, metrics = find_runs(given.folder), comma_list(given.metrics)
+    runs, metrics = runs_in([given.folder, *given.more]), comma_list(given.metrics)
     methods = rows_chosen(given, {method for stored in runs for method in stored.methods})
     if given.csv:
         check_output(given.csv, inputs_of(runs))

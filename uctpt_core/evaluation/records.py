@@ -248,11 +248,11 @@ def find_runs(folder: str | os.PathLike[str]) -> list[Run]:
 
 
 def runs_in(given: Any) -> list[Run]:
-    """The runs in a run, a folder, or a list of either."""
+    """The runs in a run, a folder, or a list of either. A run that is named twice counts once."""
     if isinstance(given, Run):
         return [given]
     if isinstance(given, str | os.PathLike):
         return find_runs(given)
     if not isinstance(given, Iterable) or not (parts := list(given)):
         raise InputError(f"Expected a run, a folder of runs, or a list of them; got {given!r}.")
-    return [run for part in parts for run in runs_in(part)]
+    return list({run.folder.resolve(): run for part in parts for run in runs_in(part)}.values())
