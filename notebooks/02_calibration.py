@@ -22,7 +22,7 @@
 # | [ACE](../uctpt_core/evaluation/metrics.py "uctpt_core.evaluation.metrics.ace") | The bins hold equally many images |
 # | [Brier](../uctpt_core/evaluation/metrics.py "uctpt_core.evaluation.metrics.brier") | No bins: the squared error of the probabilities |
 # | [NLL](../uctpt_core/evaluation/metrics.py "uctpt_core.evaluation.metrics.nll") | No bins: the negative log-likelihood, minus the log probability of the true class |
-# | [Gap](../uctpt_core/evaluation/metrics.py "uctpt_core.evaluation.metrics.gap") | No bins: mean confidence minus accuracy, which is positive for an overconfident model |
+# | [Gap](../uctpt_core/evaluation/metrics.py "uctpt_core.evaluation.metrics.gap") | No bins: mean confidence minus accuracy, which we also call the *overconfidence* |
 # | [Debiased](../uctpt_core/evaluation/metrics.py "uctpt_core.evaluation.metrics.debiased") ([Kumar et al., 2019](../book/references.bib "kumar2019")) | The bins' gaps are squared, and what noise adds to each is taken off |
 
 # %% tags=["hide-cell"]
@@ -59,6 +59,7 @@ from uctpt_book.display import draw, say, show
 from uctpt_book.simulation import WORLDS, hit_rates
 from uctpt_book.study import Study
 from uctpt_core.evaluation.metrics import METRICS, Scores, ece_floor, measure
+from uctpt_core.report.tables import HEADINGS
 
 study = Study(profile)
 
@@ -72,7 +73,8 @@ study = Study(profile)
 # %%
 probabilities = np.array([[0.92, 0.08], [0.92, 0.08], [0.38, 0.62], [0.57, 0.43]])
 toy = Scores(np.log(probabilities), labels=np.array([0, 1, 1, 1]))
-show(pd.DataFrame({name: measure(toy, name) for name in METRICS}, ["value"]).T, "The toy case.")
+values = {HEADINGS[name]: measure(toy, name) for name in METRICS}
+show(pd.DataFrame(values, ["value"]).T, "The toy case.")
 
 # %% [markdown]
 # ## The experiment: ECE has a floor

@@ -1,7 +1,7 @@
 # %% [markdown]
 # # Topology and drift
 #
-# The regularisers of [The geometry of C-TPT, O-TPT and A-TPT](04_geometry.ipynb) push all classes apart alike, cats from tigers as much as
+# The regularisers of [C-TPT, O-TPT and A-TPT](04_geometry.ipynb) push all classes apart alike, cats from tigers as much as
 # cats from kettles. UC-TPT pushes hardest on classes that were far apart to begin with, so as to
 # keep the model's neighbourhoods. Does it keep them better?
 #

@@ -57,6 +57,7 @@ study = Study(profile)
 study.record("main", "pets", "confident-errors")
 vit = study.clip("main")
 table_1 = PublishedFigures("ViT-B-16", study.published_folder)
+table_10 = PublishedFigures("RN50", study.published_folder)
 
 # %% [markdown]
 # ## On complete test sets
@@ -79,17 +80,22 @@ fixed = Results(study.reproduction("fixed-prompts"), fixed_rows)
 assert fixed.is_complete
 
 
-def both(method, metric):
+def both(method, metric, ours=fixed, theirs=table_1):
     """A method's published figure on each set, over that of our row for it."""
     figures = {
-        name: (table_1.figure(method, name, metric), one.interval(method, metric).value)
-        for name, one in fixed.each().items()
+        name: (theirs.figure(method, name, metric), one.interval(method, metric).value)
+        for name, one in ours.each().items()
     }
     table = pd.DataFrame(figures, ["published", "ours"])
     return table.assign(Mean=table.mean(axis=1))
 
 
-plain = pd.concat({"Accuracy": both("zero-shot", "accuracy"), "ECE": both("zero-shot", "ece")})
+def zero_shot(ours, theirs):
+    metrics = {"Accuracy": "accuracy", "ECE": "ece"}
+    return pd.concat({name: both("zero-shot", m, ours, theirs) for name, m in metrics.items()})
+
+
+plain = zero_shot(fixed, table_1)
 show(plain, f"Zero-shot beside the paper's Table 1. {fixed.source}")
 
 gap = plain.loc["Accuracy", "ours"] - plain.loc["Accuracy", "published"]
@@ -100,6 +106,13 @@ study.finding(
     f"Caltech101 and {gap.eurosat:.1f} higher on EuroSAT. Zero-shot draws nothing at random, and our "
     "class names and template are those of C-TPT's released code, so **we cannot explain that gap**."
 )
+
+# %% tags=["hide-input"]
+runs = [run for run in study.reproduction("unseen") if run.manifest["model"]["name"] == "RN50"]
+light = Results(runs, {"zero-shot": "zero-shot"})
+assert light.is_complete
+table = zero_shot(light, table_10)
+show(table, f"Zero-shot beside the paper's Table 10. {light.source}", fold="The same with RN50")
 
 # %% [markdown]
 # ### What a fixed prompt achieves
@@ -128,6 +141,23 @@ study.finding(
     "as well calibrated as zero-shot. And the accuracy does need the image: for C-TPT, O-TPT and UC-TPT, "
     f"the fixed prompt is {lost.min():.1f} to {lost.max():.1f} points short, mostly on EuroSAT."
 )
+
+# %% [markdown]
+# ### What labels would achieve
+#
+# With labelled images, the usual cure is to divide all logits by one *temperature*, which changes no answer. No
+# method here may use labels, so this is only a yardstick. Each image gets a temperature fitted on other images.
+
+# %% tags=["hide-input"]
+cooled = Results(fixed.runs, {"zero-shot": "zero-shot"})
+assert cooled.add_oracle() is None
+table = pd.DataFrame(
+    {
+        name: {cooled.label(row): one.interval(row, "ece").value for row in cooled.rows}
+        for name, one in cooled.each().items()
+    }
+)
+show(table.assign(Mean=table.mean(axis=1)), f"ECE in percent. {cooled.source}")
 
 # %% [markdown]
 # ## Accuracy and calibration
@@ -168,7 +198,7 @@ study.claims("Table 2")
 
 # %% tags=["hide-input"]
 rn50 = study.clip("main", "RN50")
-table = PublishedFigures("RN50", study.published_folder).beside(rn50).dropna()
+table = table_10.beside(rn50).dropna()
 caption = f"In percent. Published: Table 10. {rn50.source} {INTERVALS}"
 show(table, caption, fold="Ours beside Table 10, by dataset")
 study.published("uc-tpt-table-10", "accuracy and ECE in percent, with CLIP RN50")

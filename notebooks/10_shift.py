@@ -118,7 +118,7 @@ study.published("uc-tpt-table-12", "ImageNet's variants with CLIP ViT-B/16, in p
 # ### Figure 6
 #
 # The paper has eleven biomedical sets, with BiomedCLIP ([Zhang et al., 2024](../book/references.bib "zhang2024biomedclip")). Its text tower is a BERT, so
-# there the conditioning of [Shallow conditioning](05_conditioning.ipynb) does act.
+# there [the conditioning on the image](05_conditioning.ipynb) does act.
 
 # %% tags=["hide-input"]
 study.claims("Figure 6")

@@ -64,8 +64,8 @@ study.record(
 # ### Figure 7
 #
 # We build the method up from plain entropy over all the views. A row with a plus adds one part to those
-# before it: the gate, then the target, then the regulariser, which makes UC-TPT. The last row takes the regulariser
-# with no entropy loss.
+# before it. The gate, the target and the regulariser make UC-TPT, which has no row since all are compared with it.
+# Then comes our [vector form](05_conditioning.ipynb) of the conditioning. The last row takes the regulariser with no entropy loss.
 
 # %% tags=["hide-input"]
 study.claims("Figure 7")

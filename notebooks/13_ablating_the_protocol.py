@@ -73,7 +73,7 @@ for results in added:
 # %% [markdown]
 # ### Figure 1
 #
-# Its part b draws Table 13, in which R-TPT gains the most. Its part a draws Table 7.
+# The paper's Figure 1b draws Table 13, in which R-TPT gains the most. Figure 1a draws Table 7.
 
 # %% tags=["hide-input"]
 study.claims("Figure 1")

@@ -51,14 +51,13 @@ import pandas as pd
 from uctpt_book import plots
 from uctpt_book.costs import case_table, cost_source, series, slope, summary
 from uctpt_book.display import draw, say, show
-from uctpt_book.names import written
+from uctpt_book.names import processors, written
 from uctpt_book.precision import precision_check
 from uctpt_book.published import figure as published_figure
 from uctpt_book.published import published
 from uctpt_book.study import Study
 from uctpt_book.verdicts import FAILS, REPRODUCES
 from uctpt_core.report.lineup import Lineup
-from uctpt_core.report.tables import hardware_of
 
 study = Study(profile)
 study.record("cost", "precision")
@@ -101,25 +100,25 @@ say(
 #
 # ### Where the time goes
 
-# %%
+# %% tags=["hide-input"]
 machines = study.costs()
+cases = {"tpt": "TPT", "cached-tpt": "TPT, cached features", "six": "Table 1's six methods"}
 for costs in machines:
     for name, classes in {"targets": "300", "imagenet": "1,000"}.items():
-        show(
-            case_table(costs, name), f"Seconds an image at {classes} classes. {cost_source(costs)}"
-        )
+        table = case_table(costs, name).rename(cases)
+        show(table, f"Seconds an image at {classes} classes. {cost_source(costs)}")
 sources = " ".join(map(cost_source, machines))
 
 # %% tags=["hide-input"]
 figure, axes = plots.panels(1, len(machines), height=2.9, squeeze=False)
 for axis, costs in zip(axes[:, 0], machines, strict=True):
-    table = case_table(costs, "targets")[["views", "image tower", "text tower"]]
+    table = case_table(costs, "targets").rename(cases)[["views", "image tower", "text tower"]]
     table[::-1].plot.barh(
         stacked=True, ax=axis, color=["#DDCC77", "#332288", "#88CCEE"], xlabel="Seconds an image"
     )
 draw(
     figure,
-    f"The split at 300 classes; `six` is all of Table 1's tuned methods together. {sources}",
+    f"The split at 300 classes. {sources}",
     "Stacked bars. The baseline's is longest and mostly text; ours are mostly the image tower.",
 )
 
@@ -132,7 +131,7 @@ draw(
 # %% tags=["hide-input"]
 paper = published("uc-tpt-table-09", study.published_folder).query("metric == 'seconds'")
 ratio = published_figure(paper, setting="hutchinson") / published_figure(paper, method="o-tpt")
-lines = ["**UC-TPT costs little more than O-TPT.** Its time over O-TPT's, at 1,000 classes.", ""]
+lines = ["At 1,000 classes, UC-TPT takes this many times as long as O-TPT:", ""]
 lines.append(f"- *Published*, on an RTX Pro 6000: {ratio:.2f}")
 for costs in machines:
     seconds = series(costs, "imagenet").set_index("case").seconds
@@ -149,11 +148,11 @@ study.published("uc-tpt-table-09", "ImageNet-V2 with CLIP ViT-B/16 on an RTX Pro
 
 # %% tags=["hide-input"]
 for record in (cards := study.gpu_records()):
-    cases = pd.DataFrame(record["cases"]).assign(series="card")
+    timed = pd.DataFrame(record["cases"]).assign(series="card")
     tests = "passed" if record["tests_passed"] else "FAILED"
     show(
-        case_table(cases, "card"),
-        f"Seconds an image at 1,000 classes. The GPU tests {tests}. {cost_source(cases)}",
+        case_table(timed, "card"),
+        f"Seconds an image at 1,000 classes. The GPU tests {tests}. {cost_source(timed)}",
         3,
     )
     show(pd.DataFrame(record["precision"]).set_index("method"), "float16 against float32.", 4)
@@ -251,9 +250,9 @@ for name in dict.fromkeys(run.manifest["model"]["name"] for run in checked):
     runs = [run for run in checked if run.manifest["model"]["name"] == name]
     checks[name] = precision_check(runs)
     show(
-        checks[name],
+        checks[name].replace({"drift is within its noise": {True: "yes", False: "no"}}),
         f"Measured with {written(name)} on {' and '.join(dict.fromkeys(Lineup(runs).titles.values()))}, 64 views; "
-        f"{' and '.join(hardware_of(runs))}. A move is an image's largest change in any "
+        f"{processors(runs)}. A move is an image's largest change in any "
         "probability. Figures are means, in points.",
     )
 

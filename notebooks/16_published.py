@@ -46,6 +46,7 @@ from uctpt_book.published import (
     row_means,
     shared_cells,
     side_by_side,
+    title_of,
 )
 from uctpt_book.study import Study
 
@@ -99,7 +100,7 @@ say(
 # %% tags=["hide-input"]
 averages = checked_averages(folder).query("not table.str.startswith('cots')")
 counts = averages.groupby("table")["agrees"].agg(checked="size", agree="sum")
-show(counts, "Published averages that agree with their own rows, by table.")
+show(counts.rename(title_of), "Published averages that agree with their own rows, by table.")
 
 # %% [markdown]
 # ### Table 18
@@ -245,11 +246,11 @@ say(
 
 # %% tags=["hide-input"]
 suites = {
-    "ViT-B/16": (table[1], slides["fine-grained"]),
+    "CLIP ViT-B/16": (table[1], slides["fine-grained"]),
     "RN50": (table[10], slides["fine-grained"]),
-    "ViT-B/16, shift": (table[12], slides["natural-shift"]),
+    "CLIP ViT-B/16, shift": (table[12], slides["natural-shift"]),
     "RN50, shift": (table[11], slides["natural-shift"]),
-    "ViT-B/16, CoOp": (table[15].query("setting == 'CoOp'"), slides["coop"]),
+    "CLIP ViT-B/16, CoOp": (table[15].query("setting == 'CoOp'"), slides["coop"]),
 }
 across, own = {}, {}
 for suite, (paper, slide) in suites.items():

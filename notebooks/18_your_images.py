@@ -43,9 +43,8 @@ from skimage import data
 
 import uctpt_core as uctpt
 from uctpt_book.display import show
-from uctpt_book.names import written
+from uctpt_book.names import processors, written
 from uctpt_book.study import Study
-from uctpt_core.report.tables import hardware_of
 
 study = Study(profile)
 
@@ -74,7 +73,7 @@ for method, answer in answers.items():
 easy = pd.DataFrame(rows).T
 source = (
     f"Measured: CLIP ViT-B/16 in mixed precision with 20 views, on {len(known)} known photographs "
-    f"and {len(strangers)} strangers from Caltech101; {' and '.join(hardware_of([stored]))}."
+    f"and {len(strangers)} strangers from Caltech101; {processors([stored])}."
 )
 show(easy, source, 3)
 

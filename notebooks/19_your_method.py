@@ -40,12 +40,11 @@ from skimage import data
 
 import uctpt_core as uctpt
 from uctpt_book.display import say, show
-from uctpt_book.names import written
+from uctpt_book.names import processors, written
 from uctpt_book.study import Study
 from uctpt_core.evaluation.metrics import Scores, measure
 from uctpt_core.method.untuned import Tda
 from uctpt_core.report.lineup import Lineup
-from uctpt_core.report.tables import hardware_of
 
 study = Study(profile)
 model, classes = study.model, ["cat", "lynx", "fox", "dog", "rabbit"]
@@ -177,7 +176,7 @@ for run in runs:
         for metric, heading in {"accuracy": "Accuracy", "ece": "ECE"}.items()
         for method, scores in {"zero-shot": plain, "TDA": tda, "ours": half}.items()
     }
-source = f"Measured with CLIP in float32 on {' and '.join(hardware_of(runs))}, in percent."
+source = f"Measured with CLIP in float32 on {processors(runs)}, in percent."
 show(pd.DataFrame(rows).T, f"One order of the images. {source}", 1)
 orders = uctpt.compare(study.reproduction("tda"), methods=["tda"])
 show(orders.table(), orders.caption, fold="TDA over three orders")

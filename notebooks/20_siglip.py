@@ -71,7 +71,7 @@ study.published("cots-table-12", "accuracy and ECE in percent, with SigLIP ViT-B
 # %% [markdown]
 # ## On medical images
 #
-# SigLIP is no medical model. On breast ultrasound (BUSI; [Al-Dhabyani et al., 2020](../book/references.bib "aldhabyani2020")) and on photographs of the retina
+# SigLIP is no medical model. On the breast ultrasound of BUSI ([Al-Dhabyani et al., 2020](../book/references.bib "aldhabyani2020")) and on photographs of the retina
 # ([Koleilat et al., 2025](../book/references.bib "koleilat2025")) it is confident and near chance, so anything that lowers its confidence helps.
 # On BUSI nearly all of an image's views agree. UC-TPT's regulariser is then zero, and its entropy target
 # lowers the confidence of right and wrong answers alike.

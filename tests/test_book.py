@@ -64,6 +64,7 @@ def test_notebooks_hold_plain_markdown_whose_links_lead_somewhere(script):
     assert re.findall(r"\{[\w:]+\}`\S|\$\$ \(", text) == []
     for target in re.findall(r"\]\(([\w./]+)", text):
         assert (script.parent / target).is_file(), target
+    assert "references.bib" not in with_roles(text), "a citation needs brackets of its own"
 
 
 def test_links_become_the_books_roles():

@@ -279,6 +279,14 @@ def test_verify_finds_images_that_have_moved(go, tiny, animals, tmp_path):
     assert verify(run, tiny, None, dataset=shutil.move(moved, tmp_path / "renamed")).passed
 
 
+def test_verify_asks_for_a_dataset_that_was_built_in_python(go, tiny, animals):
+    built = replace(uctpt.load_dataset(animals), name="chosen", source=None)
+    run = go(dataset=built, limit=2)
+    with pytest.raises(uctpt.InputError, match="built in Python"):
+        verify(run, tiny, None)
+    assert verify(run, tiny, None, dataset=built).passed
+
+
 def test_zero_shot_stays_zero_shot_beside_an_own_method(go):
     run = go(methods=["zero-shot", "tpt"], objective=lambda state: state.logits.var(), limit=2)
     plain = go("plain", ["zero-shot"], limit=2)

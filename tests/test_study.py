@@ -19,7 +19,7 @@ from uctpt_book.costs import slope
 from uctpt_book.everyday import everyday, known_and_strangers
 from uctpt_book.experiments import EXPERIMENTS, PROFILES
 from uctpt_book.means import mean_text
-from uctpt_book.names import written
+from uctpt_book.names import WRITTEN, written
 from uctpt_book.plots import pareto_front
 from uctpt_book.published import published, results_folder
 from uctpt_book.recording import Recorder
@@ -259,6 +259,7 @@ def test_the_margin_is_twice_the_papers_largest_spread_over_seeds():
 def test_names_are_written_as_the_papers_write_them():
     assert written("random: o-tpt, eurosat") == "random: O-TPT, EuroSAT"
     assert written("uc-tpt-literal") == "UC-TPT as printed"
+    assert all(written(name) == name for name in WRITTEN.values())
     assert written("ViT-B-16:random (random weights)") == "ViT-B-16:random (random weights)"
 
 

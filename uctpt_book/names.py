@@ -1,9 +1,11 @@
-"""Methods, datasets and models as the book writes them: O-TPT and EuroSAT."""
+"""Methods, datasets, models and machines as the book writes them: O-TPT and EuroSAT."""
 
 import re
 from collections.abc import Sequence
 
 from uctpt_core.data.catalogue import DATASETS
+from uctpt_core.evaluation.records import Run
+from uctpt_core.report.tables import hardware_of
 from uctpt_core.report.typesetting import PRINTED
 
 WRITTEN = PRINTED | {name: entry.title for name, entry in DATASETS.items()}
@@ -16,8 +18,11 @@ WRITTEN |= {
     "siglip": "SigLIP",
     "biomedclip": "BiomedCLIP",
     "remoteclip": "RemoteCLIP",
+    "ece": "ECE",
+    "nll": "NLL",
 }
-_WORD = re.compile(r"[\w/-]+(?::random)?")
+# "CLIP RN50" is one word, so that a label can be written twice.
+_WORD = re.compile(r"CLIP RN50|[\w/-]+(?::random)?")
 
 
 def written(label: str) -> str:
@@ -28,3 +33,8 @@ def written(label: str) -> str:
 def joined(words: Sequence[str], last: str = "and") -> str:
     """``a, b and c``."""
     return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def processors(runs: Sequence[Run]) -> str:
+    """The kinds of machine that computed the runs, without their numbers of threads."""
+    return joined(sorted({name.split(",")[0].replace("(R)", "") for name in hardware_of(runs)}))

@@ -153,3 +153,11 @@ def _only(cells: pd.DataFrame, key: str, wanted: Sequence[str]) -> pd.DataFrame:
 
 def _with_rounding(cells: pd.DataFrame) -> pd.DataFrame:
     return cells if "rounding" in cells else cells.assign(rounding=cells["value"].map(rounding))
+
+
+def title_of(name: str) -> str:
+    """Where a published table stands, such as "UC-TPT's Table 1" for ``uc-tpt-table-01``."""
+    if name.startswith("a-tpt-"):
+        return f"A-TPT's slides, {name.removeprefix('a-tpt-').replace('coop', 'CoOp')}"
+    paper, kind, number = name.rsplit("-", 2)
+    return f"{'CoTS' if paper == 'cots' else 'UC-TPT'}'s {kind.title()} {int(number)}"

@@ -109,7 +109,8 @@ REPRODUCTION: dict[str, list[Recording]] = {
     ],
     # The mean of TDA's and zero-shot's probabilities was picked on the runs above. These test it.
     "unseen": [
-        *(Recording("ViT-B-16", n, _WITH_TDA, None, "float32") for n in (*ONLY_IN_PART, *PACS)),
+        *(Recording("ViT-B-16", name, _WITH_TDA, None, "float32") for name in ONLY_IN_PART),
+        *(Recording("ViT-B-16", name, _WITH_TDA, 350, "float32") for name in PACS),
         *(Recording("RN50", name, _WITH_TDA, None, "float32") for name in COMPLETE_SETS),
     ],
     # CoTS's code tunes four of SigLIP's six tokens, which may be why its table differs from ours.
@@ -118,7 +119,7 @@ REPRODUCTION: dict[str, list[Recording]] = {
             "siglip",
             "eurosat",
             _named("zero-shot") + _COTS_TABLE + [row | {"tuned_tokens": 4} for row in _COTS_TABLE],
-            images=200,
+            images=60,
         )
     ],
 }

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from uctpt_book.means import average
-from uctpt_book.names import written
+from uctpt_book.names import joined, processors, written
 from uctpt_core.errors import InputError
 from uctpt_core.evaluation.intervals import Estimate, estimate
 from uctpt_core.evaluation.metrics import Scores, ece_floor
 from uctpt_core.evaluation.oracle import temperature_oracle, why_no_oracle
 from uctpt_core.evaluation.records import SCHEMA, Run
 from uctpt_core.report.lineup import Lineup
-from uctpt_core.report.tables import HEADINGS, ORACLE, PAIRED, hardware_of, with_interval
+from uctpt_core.report.tables import HEADINGS, ORACLE, PAIRED, with_interval
 
 
 @dataclass
@@ -63,10 +63,9 @@ class Results(Lineup):
             size = run.manifest["dataset"]["size"]
             count = f"{len(paths):,} of {size:,}" if len(paths) < size else f"{size:,}"
             sets.append(f"{self.titles[column]} ({count} images)")
-        processors = {name.split(",")[0].replace("(R)", "") for name in hardware_of(self.runs)}
-        data, hardware = ", ".join(dict.fromkeys(sets)), " and ".join(sorted(processors))
-        precisions = dict.fromkeys(run.manifest["precision"] for run in self.runs)
-        rounded = "" if list(precisions) == ["float32"] else f" in {' and '.join(precisions)}"
+        data, hardware = ", ".join(dict.fromkeys(sets)), processors(self.runs)
+        precisions = list(dict.fromkeys(run.manifest["precision"] for run in self.runs))
+        rounded = "" if precisions == ["float32"] else f" in {joined(precisions)}"
         rounded = rounded.replace("mixed", "mixed precision")
         return f"Measured: {self.model_title}{rounded} on {data}; {hardware}."
 

@@ -10,7 +10,7 @@ from uctpt_book.claims import CLAIMS, Claim
 from uctpt_book.display import draw, say, show
 from uctpt_book.means import mean_text
 from uctpt_book.names import written
-from uctpt_book.published import AVERAGE, published_table
+from uctpt_book.published import AVERAGE, published_table, title_of
 from uctpt_book.results import Results
 from uctpt_book.shelf import Shelf
 from uctpt_book.verdicts import NOT_TESTED
@@ -58,16 +58,12 @@ class Study(Shelf):
         self, name: str, what: str, metrics: Sequence[str] | None = None, model: str | None = None
     ) -> None:
         """Show one of the papers' tables, marked as theirs and folded away."""
-        if name.startswith("a-tpt"):
-            place = "A-TPT's slides"
-        else:
-            paper, kind, number = name.rsplit("-", 2)
-            place = f"{'CoTS' if paper == 'cots' else 'UC-TPT'}'s {kind.title()} {int(number)}"
         table = published_table(name, self.published_folder, metrics, model)
         # The average goes first, where a table wider than the page does not hide it.
         table = table[sorted(table, key=lambda column: column != AVERAGE)]
         table = table if table.index.nlevels > 1 else table.rename({"": "plain"})
-        show(table, f"Published, not ours: {what}.", digits=None, fold=f"As published: {place}")
+        fold = f"As published: {title_of(name)}"
+        show(table, f"Published, not ours: {what}.", digits=None, fold=fold)
 
     def benchmark(self, name: str) -> list[Results]:
         """:meth:`beside_zero_shot` for each of the paper's models."""

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from uctpt_core.classifier import Panel
+from uctpt_core.data.catalogue import DATASETS
 from uctpt_core.data.dataset import Dataset, Item, balanced_order
 from uctpt_core.data.loading import MissingDataset, PathLike, load_dataset
 from uctpt_core.errors import InputError
@@ -127,8 +128,9 @@ def dataset_of(run: Run, data_root: PathLike | None, given: Any = None) -> Datas
     if isinstance(given, Dataset):
         return given
     described, split = run.manifest["dataset"], None if run.split == "all" else run.split
-    if given is None and described.get("in_memory") and not described["source"]:
-        raise InputError(f"{run.folder} was not made from files; pass its dataset from Python.")
+    is_known = described["name"] in DATASETS or Path(described["name"]).exists()
+    if given is None and not described["source"] and (described.get("in_memory") or not is_known):
+        raise InputError(f"{run.folder} has a dataset that was built in Python; pass it there.")
     if given is None and described["source"] and not Path(described["source"]).exists():
         was = Path(described["source"])
         places = [Path(data_root) / was.name, Path(data_root)] if data_root else []
