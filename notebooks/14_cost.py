@@ -245,10 +245,11 @@ for results in study.on_clip("precision"):
 # tables say how many it has.
 
 # %% tags=["hide-input"]
-checked, checks = study.reproduction("mixed-precision"), {}
-for name in dict.fromkeys(run.manifest["model"]["name"] for run in checked):
-    runs = [run for run in checked if run.manifest["model"]["name"] == name]
-    checks[name] = precision_check(runs)
+checks = {}
+for name, table in {"ViT-B-16": "table-1", "RN50": "table-10"}.items():
+    runs = study.reproduction("mixed-precision")
+    runs = [run for run in runs if run.manifest["model"]["name"] == name]
+    checks[name] = precision_check(runs + study.reproduction(table))
     show(
         checks[name].replace({"drift is within its noise": {True: "yes", False: "no"}}),
         f"Measured with {written(name)} on {' and '.join(dict.fromkeys(Lineup(runs).titles.values()))}, 64 views; "

@@ -105,15 +105,17 @@ def test_a_long_run_says_what_mixed_would_save(
 
 def test_the_check_of_mixed_precision(tiny_name, animals, tmp_path):
     runs = []
-    for precision, seed in [("float32", 0), ("mixed", 0), ("mixed", 1)]:
+    for precision, seed, limit in [("float32", 0, 6), ("mixed", 0, 8), ("mixed", 1, 4)]:
         model, out = uctpt.load_model(tiny_name, "cpu", precision), tmp_path / f"{precision}{seed}"
-        options = {"seed": seed, "subset_seed": 0, "limit": 6 + seed, "views": 8, "progress": False}
+        options = {"seed": seed, "subset_seed": 0, "limit": limit, "views": 8, "progress": False}
         runs.append(uctpt.run(model, animals, out, ["zero-shot", "r-tpt"], **options))
     table = precision_check(runs)
-    assert table.loc["zero-shot"].tolist() == [6, 0, 0, 0, True]
-    exact, rounded = (run.scores("r-tpt") for run in runs[:2])
+    assert table.loc["zero-shot"].tolist() == [6, 4, 0, 0, 0, True]
+    shared = set(runs[0].scores("r-tpt").paths)
+    exact, rounded = (run.scores("r-tpt", shared) for run in runs[:2])
     row = table.loc["r-tpt"]
     assert row["drift in confidence"] == pytest.approx(
         100 * (rounded.confidence - exact.confidence).mean()
     )
     assert 0 < row["move by mixed"] < row["move by seed"]
+    assert precision_check(runs[:2]).empty  # A dataset counts once it has all three.

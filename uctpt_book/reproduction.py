@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from uctpt_book.experiments import EXPERIMENTS, Variant, variant
-from uctpt_book.precision import ARMS
+from uctpt_book.precision import EXACT, RESEEDED
 from uctpt_core.data.catalogue import PACS
 from uctpt_core.method.presets import PAPER_METHODS, preset
 
@@ -72,11 +72,12 @@ _COTS_TABLE = _named("tpt", "c-tpt", "o-tpt", "a-tpt", "tpt-sals", "soc", "cots"
 REPRODUCTION: dict[str, list[Recording]] = {
     FIXED_PROMPTS: [Recording("ViT-B-16", name, _FIXED, None, "float32") for name in COMPLETE_SETS],
     # Mixed precision must move a result less than another seed does, or it is not used below.
+    # These are compared with the first images of table-1 and table-10.
     PRECISION_CHECK: [
         Recording(model, name, _ROWS[model], 100, precision, seed)
         for model in ("ViT-B-16", "RN50")
         for name in ("flowers102", "eurosat")
-        for precision, seed in ARMS
+        for precision, seed in (EXACT, RESEEDED)
     ],
     "table-1": [
         Recording("ViT-B-16", name, _ROWS["ViT-B-16"], keep=("geometry",)) for name in COMPLETE_SETS
