@@ -55,6 +55,7 @@ from uctpt_book.names import processors, written
 from uctpt_book.precision import precision_check
 from uctpt_book.published import figure as published_figure
 from uctpt_book.published import published
+from uctpt_book.sealing import PROBABILITY_STEP
 from uctpt_book.study import Study
 from uctpt_book.verdicts import FAILS, REPRODUCES
 from uctpt_core.report.lineup import Lineup
@@ -242,14 +243,18 @@ for results in study.on_clip("precision"):
 # On a CPU, `--precision mixed` takes only the random crops through bfloat16. We call it safe for a
 # model if it moves each method's probabilities less than a change of seed does, and leaves the mean
 # confidence within its noise. The full check takes 100 images each of Flowers102 and EuroSAT; the
-# tables say how many it has.
+# tables say how many each part has. Zero-shot and a fixed prompt use no crop, so they have no row.
 
 # %% tags=["hide-input"]
 checks = {}
 for name, table in {"ViT-B-16": "table-1", "RN50": "table-10"}.items():
     runs = study.reproduction("mixed-precision")
     runs = [run for run in runs if run.manifest["model"]["name"] == name]
-    checks[name] = precision_check(runs + study.reproduction(table))
+    check = precision_check(runs + study.reproduction(table))
+    # These two are float32 in every run, and differ by no more than the rounding of the records.
+    no_crop = ["zero-shot", "regulariser-only"]
+    assert check["move by mixed"][no_crop].max() < 100 * PROBABILITY_STEP["mixed"]
+    checks[name] = check.drop(no_crop)
     show(
         checks[name].replace({"drift is within its noise": {True: "yes", False: "no"}}),
         f"Measured with {written(name)} on {' and '.join(dict.fromkeys(Lineup(runs).titles.values()))}, 64 views; "
@@ -261,9 +266,13 @@ for name, table in {"ViT-B-16": "table-1", "RN50": "table-10"}.items():
 for check in (checks["ViT-B-16"], checks["RN50"]):
     assert (check["move by mixed"] <= check["move by seed"]).all()
     assert check["drift is within its noise"].all()
+vit, rn50 = ((one["move by mixed"] / one["move by seed"]).max() for one in checks.values())
+drift = max(check["drift in confidence"].abs().max() for check in checks.values())
+assert vit < rn50
 study.finding(
-    f"Both models pass, so we record them in mixed precision. But with {checks['RN50'].images.min()} "
-    "images each the check is weak, and RN50 has the less room."
+    "**Both models pass, so we record them in mixed precision.** It moves a method's probabilities by at "
+    f"most {vit:.0%} of what another seed does with ViT-B/16, and {rn50:.0%} with RN50. No method's mean "
+    f"confidence drifts by more than {drift:.1f} points."
 )
 
 # %% [markdown]

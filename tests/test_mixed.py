@@ -110,12 +110,15 @@ def test_the_check_of_mixed_precision(tiny_name, animals, tmp_path):
         options = {"seed": seed, "subset_seed": 0, "limit": limit, "views": 8, "progress": False}
         runs.append(uctpt.run(model, animals, out, ["zero-shot", "r-tpt"], **options))
     table = precision_check(runs)
-    assert table.loc["zero-shot"].tolist() == [6, 4, 0, 0, 0, True]
+    assert table.loc["zero-shot"].tolist() == [4, 0, 0, 6, 0, True]
     shared = set(runs[0].scores("r-tpt").paths)
     exact, rounded = (run.scores("r-tpt", shared) for run in runs[:2])
     row = table.loc["r-tpt"]
     assert row["drift in confidence"] == pytest.approx(
         100 * (rounded.confidence - exact.confidence).mean()
     )
+    fewest = set(runs[2].scores("r-tpt").paths)
+    exact, rounded = (run.scores("r-tpt", fewest).probabilities for run in runs[:2])
+    assert row["move by mixed"] == pytest.approx(100 * abs(rounded - exact).max(1).mean())
     assert 0 < row["move by mixed"] < row["move by seed"]
     assert precision_check(runs[:2]).empty  # A dataset counts once it has all three.

@@ -15,8 +15,8 @@ EXACT, MIXED, RESEEDED = ("float32", 0), ("mixed", 0), ("mixed", 1)  # precision
 def precision_check(runs: Sequence[Run]) -> pd.DataFrame:
     """A row for each method, from one model's runs in float32, in mixed, and in mixed at seed 1.
 
-    Each of the other two is compared with the mixed run, on all the images that they share. A move
-    is an image's largest change in any probability. All figures are means, in points.
+    A move is an image's largest change in any probability. The two moves are taken on the images
+    of all three runs, and the drift on all those of the first two. Figures are means, in points.
     """
     datasets: dict[str, dict[tuple[str, int], Run]] = {}
     for run, column in zip(runs, Lineup(list(runs)).columns, strict=True):
@@ -25,15 +25,19 @@ def precision_check(runs: Sequence[Run]) -> pd.DataFrame:
     rows = {}
     for method in checked[0][EXACT].methods if checked else ():
         rounding, reseeding = (
-            pd.concat(_changes(arms[other], arms[MIXED], method) for arms in checked)
+            pd.concat(
+                [_changes(arms[other], arms[MIXED], method) for arms in checked],
+                keys=range(len(checked)),
+            )
             for other in (EXACT, RESEEDED)
         )
+        both = rounding.index.intersection(reseeding.index)
         drift = estimate_mean(rounding.added.to_numpy())
         rows[method] = {
-            "images": len(rounding),
-            "images with a second seed": len(reseeding),
-            "move by mixed": rounding.move.mean(),
-            "move by seed": reseeding.move.mean(),
+            "images for the moves": len(both),
+            "move by mixed": rounding.move[both].mean(),
+            "move by seed": reseeding.move[both].mean(),
+            "images for the drift": len(rounding),
             "drift in confidence": drift.value,
             "drift is within its noise": not rounding.added.any() or drift.low <= 0 <= drift.high,
         }
@@ -45,4 +49,5 @@ def _changes(first: Run, second: Run, method: str) -> pd.DataFrame:
     shared, _ = Lineup([first, second], chosen=[method]).paths
     before, after = first.scores(method, shared), second.scores(method, shared)
     move = np.abs(after.probabilities - before.probabilities).max(1)
-    return 100 * pd.DataFrame({"move": move, "added": after.confidence - before.confidence})
+    added = after.confidence - before.confidence
+    return 100 * pd.DataFrame({"move": move, "added": added}, index=before.paths)
