@@ -185,21 +185,28 @@ show(orders.table(), orders.caption, fold="TDA over three orders")
 figures = pd.DataFrame(rows).T
 gain = figures["Accuracy, ours"] - figures["Accuracy, zero-shot"]
 cost = figures["ECE, ours"] - figures["ECE, zero-shot"]
-(flowers, caltech), (pets,) = ([row for row in rows if word in row] for word in ("RN50", "Pets"))
-assert (
-    min(gain[flowers], gain[caltech]) > 1 and gain[pets] <= 0 and cost[flowers] > 0 > cost[caltech]
-)
-assert len(runs) - len(picked_on) == 3
+new_model = figures.index.str.contains("RN50")
+new_images = ~new_model & ~figures.index.str.contains("picked on")
+(imagenet,) = figures.index[figures.index.str.contains("ImageNet")]
+assert (new_model.sum(), new_images.sum()) == (3, 6)
+assert gain[new_model].min() > 1 and (cost[new_model] < 0).sum() == 2
+assert gain[new_images].abs().max() < 1 and cost[imagenet] > 5
 study.finding(
-    f"**The idea partly passes its test.** With RN50 it gains {gain[flowers]:.1f} points of accuracy "
-    f"over zero-shot on Flowers102 and {gain[caltech]:.1f} on Caltech101, while its ECE is "
-    f"{cost[flowers]:.1f} higher on the first and {-cost[caltech]:.1f} lower on the second. On our few "
-    "images of Pets it gains no accuracy, and nor does TDA."
+    f"**The idea carries over to a new model, but shows no gain on new images.** With RN50 it adds "
+    f"{gain[new_model].min():.1f} to {gain[new_model].max():.1f} points to zero-shot's accuracy, and "
+    "lowers the ECE on two sets of the three. On Pets, PACS and ImageNet it moves the accuracy by less "
+    f"than a point, and on ImageNet it raises the ECE by {cost[imagenet]:.1f}."
 )
 
+(sparse,) = [run for run in runs if run.manifest["dataset"]["name"] == "imagenet"]
+plain, tda = sparse.scores("zero-shot"), sparse.scores("tda")
+assert (plain.logits.argmax(1) == tda.logits.argmax(1)).all()
+assert tda.confidence.mean() > plain.confidence.mean() + 0.1
+
 # %% [markdown]
-# Those RN50 rows have a new model, but the images on which we picked the idea. PACS, ImageNet, and EuroSAT
-# with RN50 are not recorded yet: `uctpt record unseen` adds them.
+# Neither test is the last word. The RN50 rows have the very images on which we picked the idea. The new sets
+# are short streams, and zero-shot already gets nearly all of PACS right. Our part of ImageNet has about one image
+# a class, and TDA lets each image vote for its own answer. So there it changes no answer at all, and only adds confidence.
 #
 # [From an idea to a paper's table](21_idea_to_table.ipynb) takes the Rényi loss on to labelled images.
 # From a terminal, put the function in a file and pass `--methods ours=tpt --set ours.objective=my.py:renyi`.

@@ -38,6 +38,7 @@ import pandas as pd
 from uctpt_book.agreement import PublishedFigures
 from uctpt_book.costs import case_table, cost_source
 from uctpt_book.display import show
+from uctpt_book.results import Results
 from uctpt_book.study import INTERVALS, Study
 
 study = Study(profile)
@@ -69,6 +70,46 @@ for results in levels.of_this_model(study.results("zero-shot")):
 study.published("cots-table-12", "accuracy and ECE in percent, with SigLIP ViT-B/16")
 
 # %% [markdown]
+# ## Four tokens or six?
+#
+# Our methods move the confidence further than that table implies. One reason may be the prompt. SigLIP splits "a photo of a"
+# into six tokens, and we tune them all, where CoTS's code tunes as many tokens as there are words. So we ran
+# a few images both ways, with `tuned_tokens=4`.
+
+# %% tags=["hide-input"]
+eurosat, (short,) = study.stored.clip("eurosat", "siglip"), study.reproduction("tuned-tokens")
+both_ways = Results([short], {key: key for key in short.methods})
+methods = [key.split()[0] for key in short.methods if "tuned_tokens" in key]
+
+
+def confidence_added(results, suffix=""):
+    added = {m: results.interval(m + suffix, "confidence", "zero-shot").value for m in methods}
+    return pd.Series(added)
+
+
+six, four = confidence_added(both_ways), confidence_added(both_ways, " tuned_tokens=4")
+table = pd.DataFrame({"Six tokens": six, "Four tokens": four})
+show(table, f"Confidence added to zero-shot's, in points. {both_ways.source}", 1)
+
+# %% [markdown]
+# Those images are too few to hold against the published table, but they show what share of the effect four
+# tokens keep. We fit one share to all the methods, and apply it to our larger run.
+
+# %% tags=["hide-input"]
+share = four @ six / (six @ six)  # by least squares
+implied = pd.Series({m: changes.implied(m, "eurosat", "confidence") for m in methods})
+measured = confidence_added(eurosat)
+table = pd.DataFrame(
+    {
+        "Ours, six tokens": measured,
+        f"Ours times {share:.2f}": share * measured,
+        "Implied by CoTS's Table 12": implied,
+    }
+)
+caption = "Confidence added to zero-shot's, in points. The middle column is an estimate."
+show(table, f"{caption} {eurosat.source}", 1)
+
+# %% [markdown]
 # ## On medical images
 #
 # SigLIP is no medical model. On the breast ultrasound of BUSI ([Al-Dhabyani et al., 2020](../book/references.bib "aldhabyani2020")) and on photographs of the retina
@@ -94,7 +135,7 @@ for classes, rows in cases.groupby("classes"):
 # ## Finding
 
 # %% tags=["hide-input"]
-eurosat, errors = (study.stored.clip(name, "siglip") for name in ("eurosat", "confident-errors"))
+errors = study.stored.clip("confident-errors", "siglip")
 added = {
     m: eurosat.interval(m, "confidence", "zero-shot").value for m in ("tpt", "o-tpt", "uc-tpt")
 }
@@ -114,18 +155,20 @@ study.finding(
 
 agrees = changes.within(eurosat)
 assert all(levels.within(eurosat).values()) and sum(agrees.values()) < len(agrees) / 2
+gap, left = ((implied - ours).abs().max() for ours in (measured, share * measured))
+assert left < gap / 3
 study.finding(
-    "Every published accuracy and ECE lies within our intervals, which are wide. The confidence is a "
-    f"sharper test, and there only {sum(agrees.values())} of {len(agrees)} methods agree: ours move "
-    "it the same way, but further."
+    "**The number of tuned tokens would explain most of our gap from the published table.** Its accuracies and "
+    "ECEs all lie within our intervals, but the confidence is a sharper test, and there we differ by up to "
+    f"{gap:.1f} points. Tuning four tokens keeps about {share:.0%} of a method's effect, which would leave a gap of "
+    f"at most {left:.1f}."
 )
 
 # %% [markdown]
 # ## Limits
 #
-# That last gap is unexplained. We tune all six of SigLIP's tokens for "a photo of a", where CoTS's code
-# tunes four by default and so takes a shorter step; `uctpt record tuned-tokens` would test that. The
-# code, at commit 104997f, runs CLIP only, and its paper names no SigLIP checkpoint.
+# We cannot confirm that CoTS's authors tuned four tokens: their code, at commit 104997f, runs CLIP only,
+# and their paper names no SigLIP checkpoint.
 #
 # Our Pets images come from that set's training split, and the published ones from its test split. Our
 # CIFAR-10 images are JPEG copies of about 900 bytes, on which SigLIP is far below the 92.3% that open_clip

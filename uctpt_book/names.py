@@ -36,5 +36,6 @@ def joined(words: Sequence[str], last: str = "and") -> str:
 
 
 def processors(runs: Sequence[Run]) -> str:
-    """The kinds of machine that computed the runs, without their numbers of threads."""
-    return joined(sorted({name.split(",")[0].replace("(R)", "") for name in hardware_of(runs)}))
+    """The kinds of machine that computed the runs, without their clock rates and threads."""
+    kinds = {re.split(",| @", name)[0].replace("(R)", "") for name in hardware_of(runs)}
+    return joined(sorted(kinds))
