@@ -114,6 +114,12 @@ assert light.is_complete
 table = zero_shot(light, table_10)
 show(table, f"Zero-shot beside the paper's Table 10. {light.source}", fold="The same with RN50")
 
+gap = table.loc["Accuracy", "ours"] - table.loc["Accuracy", "published"]
+assert gap.min() < 0 < gap.max() and gap.abs().max() < 1
+study.finding(
+    f"With RN50 our accuracy differs by up to {gap.abs().max():.1f} points, in either direction."
+)
+
 # %% [markdown]
 # ### What a fixed prompt achieves
 #
@@ -133,13 +139,15 @@ for metric, heading in {"ece": "ECE", "accuracy": "Accuracy"}.items():
 
 lost = lead["accuracy"].drop("a-tpt")
 tpt = sum(table_1.figure("tpt", name, "ece") for name in fixed.each()) / 3
-assert lead["ece"].abs().max() < 1.1 and lost.min() > 1 and lead["accuracy"]["a-tpt"] < 0
+assert (
+    lead["ece"].abs().max() < 1.1 and lost.between(1.5, 2.6).all() and lead["accuracy"]["a-tpt"] < 0
+)
 assert min(fixed_rows, key=lambda row: fixed.interval(row, "ece").value) == "zero-shot"
 study.finding(
-    f"**A fixed prompt gives about the published ECE of its method**, to within "
-    f"{lead['ece'].abs().max():.1f} points on average, where TPT's published ECE is {tpt:.1f}. None is "
-    "as well calibrated as zero-shot. And the accuracy does need the image: for C-TPT, O-TPT and UC-TPT, "
-    f"the fixed prompt is {lost.min():.1f} to {lost.max():.1f} points short, mostly on EuroSAT."
+    "**A fixed prompt gives about the published ECE of its method.** Their means over the three sets "
+    f"differ by at most {lead['ece'].abs().max():.1f} points, and are far below TPT's published {tpt:.1f}, "
+    "though none is as low as zero-shot's. For C-TPT, O-TPT and UC-TPT, the fixed prompt's accuracy is "
+    f"{lost.min():.1f} to {lost.max():.1f} points below the published one, mostly on EuroSAT."
 )
 
 # %% [markdown]
@@ -158,6 +166,17 @@ table = pd.DataFrame(
     }
 )
 show(table.assign(Mean=table.mean(axis=1)), f"ECE in percent. {cooled.source}")
+
+before, after = table.to_numpy()
+assert (after < before).tolist() == [False, True, True]
+(flowers,) = fixed.each()["flowers102"].scores("zero-shot")
+truth = flowers.probabilities[range(len(flowers)), flowers.labels]
+assert 0.05 < (truth < 0.001).mean() < 0.1
+study.finding(
+    "Even labels do not always help. The temperature is fitted for the best NLL, and on Flowers102 CLIP "
+    f"gives {(truth < 0.001).mean():.0%} of the true classes a probability below 0.001. Softening those few "
+    "leaves it too unsure of all the rest, so the ECE rises."
+)
 
 # %% [markdown]
 # ## Accuracy and calibration
@@ -178,8 +197,8 @@ show(table_1.beside(vit).dropna(), caption, fold="Ours beside Table 1, by datase
 study.claims("Table 1")
 
 # %% [markdown]
-# The paper's accuracies for R-TPT are almost exactly zero-shot's. R-TPT's script prints the untuned accuracy
-# first, so they are probably that, and we do not expect ours to match them.
+# The paper's accuracies for R-TPT are almost exactly zero-shot's. The paper may have copied the accuracy before
+# tuning, which R-TPT's script prints first. So we do not expect ours to match.
 #
 # ### Table 2
 #
@@ -327,12 +346,15 @@ beside_o_tpt = {
 }
 assert not stored.is_complete and stored.direction("uc-tpt", "ece", "o-tpt") == "unresolved"
 assert added["tpt"] > added["o-tpt"] > added["uc-tpt"] > 0
+over = {m: stored.interval(m, "gap", "zero-shot").value for m in ("tpt", "uc-tpt")}
+assert 0.4 < over["uc-tpt"] / over["tpt"] < 0.6
 assert [name for name, direction in beside_o_tpt.items() if direction == "lower"] == ["eurosat"]
 study.finding(
-    "**UC-TPT holds back most of TPT's added confidence, but we cannot yet say that it is the best "
-    f"calibrated.** TPT adds {added['tpt']:.1f} points to zero-shot's, O-TPT {added['o-tpt']:.1f} and "
-    f"UC-TPT {added['uc-tpt']:.1f}, whose lead over O-TPT comes from EuroSAT. Telling the ECEs "
-    f"apart will take the complete test sets, and we have {stored.images} images."
+    "**We cannot yet say that UC-TPT is the best calibrated.** It raises zero-shot's mean confidence by "
+    f"only {added['uc-tpt']:.1f} points, against {added['o-tpt']:.1f} for O-TPT and {added['tpt']:.1f} for "
+    "TPT, and it owes that lead over O-TPT to EuroSAT. But it also loses accuracy, so it removes only about "
+    "half of the overconfidence that TPT adds. Telling the ECEs apart will take the complete test sets, and "
+    f"we have {stored.images} images."
 )
 
 accuracy = stored.interval("uc-tpt", "accuracy", "zero-shot")
@@ -343,8 +365,8 @@ assert stored.direction("uc-tpt", "nll", "zero-shot") == "higher"
 assert study.stored.clip("main", "RN50").interval("uc-tpt", "accuracy", "zero-shot").value > 0
 study.finding(
     f"**On our images UC-TPT is less accurate than zero-shot**, by {-accuracy.value:.1f} points, and "
-    "its NLL is worse. The loss is barely beyond chance, and our few images with RN50 lean the other way. "
-    "Some of the loss also comes from the sample: O-TPT's fixed prompt loses "
+    "its NLL is worse. The drop is only just beyond chance, and our few images with RN50 point the other way. "
+    "Our sample may also exaggerate it: O-TPT's fixed prompt loses "
     f"{-control:.1f} points on these images, and only {-whole:.1f} on the complete sets."
 )
 
@@ -352,5 +374,4 @@ study.finding(
 # ## Limits
 #
 # Three sets are not the paper's ten, and a fixed prompt only stands in for its method. The intervals are
-# not corrected for the many comparisons on this page. The GPU profiles use Food101 with the two swapped
-# class names of the published scripts, so that their figures can be compared.
+# not corrected for the many comparisons on this page.

@@ -161,9 +161,9 @@ regulariser, entropy = (
 )
 assert regulariser > 95 and entropy < 60
 study.finding(
-    f"**On EuroSAT, UC-TPT's step is its regulariser's step.** Alone, the regulariser moves "
-    f"{regulariser:.0f}% of the coordinates the same way. The gated entropy loss moves {entropy:.0f}%, where chance "
-    "would give 50%. That is why the gate's shape and settings change so little above."
+    f"**On EuroSAT, UC-TPT's step is its regulariser's step.** A step on the regulariser alone goes the same "
+    f"way as the full step in {regulariser:.0f}% of the prompt's coordinates. A step on the gated entropy loss alone "
+    f"does so in {entropy:.0f}%, where chance would give 50%. That is why the gate's shape and settings change so little above."
 )
 
 accuracy, confidence = (shape.interval("shape only", m, "full") for m in ("accuracy", "confidence"))

@@ -105,7 +105,7 @@ for results in starts:
 # %% [markdown]
 # ### Table 18
 #
-# The start "the photo of the cool", whose rows are in the table above. The paper's average for O-TPT
+# This table starts from "the photo of the cool", and the *cool* rows above are ours. The paper's average for O-TPT
 # does not follow from its row ([Do the published tables agree?](16_published.ipynb)), so we test the claim against A-TPT.
 
 # %% tags=["hide-input"]
@@ -116,8 +116,8 @@ study.published("uc-tpt-table-18", "ECE in percent from the cool prompt", ["ece"
 # ### Table 19
 #
 # The number of views. With one view there is nothing to normalise over, so the paper keeps a running
-# range over images. A single view also has no pair, so the regulariser is zero and the gate cancels
-# from the step.
+# range over images. One view also names only one class, so the regulariser has no pair of classes to act on.
+# The gate then only scales the gradient, which does not change AdamW's first step.
 
 # %% tags=["hide-input"]
 ONE_VIEW = EXPERIMENTS["views"].rows["N = 1, running"]
@@ -154,8 +154,8 @@ assert joined.direction("a-tpt + uncertainty", "confidence", "a-tpt") == "unreso
 study.finding(
     "**UC-TPT's entropy loss makes most other methods less confident**: R-TPT by "
     f"{-r_tpt.value:.0f} points on EuroSAT, and O-TPT by {-o_tpt.value:.0f}, but not A-TPT. UC-TPT itself needs few "
-    f"views, since 16 give {signs:.0f}% of the signs that 64 do. But its restraint lasts for only one "
-    f"step: five add {more.value:.0f} points of confidence."
+    f"views: its step with 16 goes the same way as with 64 in {signs:.0f}% of the coordinates. But it must "
+    f"stop after one step, since five raise its confidence by a further {more.value:.0f} points."
 )
 
 # %% [markdown]

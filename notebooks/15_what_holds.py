@@ -114,16 +114,16 @@ names = ["Confidence before", "Confidence after", "Softened %", "Mean gate"]
 show(pd.DataFrame(table, names).T, f"Beside Table 6. {errors.source} {INTERVALS}")
 
 # %% [markdown]
-# Our A-TPT softens these errors nearly as much as UC-TPT does, where the paper's softens none. Ours has
-# the slides' sign, which may be why (see below).
+# Our A-TPT softens these errors nearly as much as UC-TPT does, where the paper's softens none. The two may
+# be different versions of it (see below).
 #
 # The paper's mean gate of 0.013 is hard to believe if each view has its own gate, and no reading comes near
-# it. The most trusted view always gets 0.525, which alone brings the mean over 64 views to 0.008. The figure would
+# it. The most trusted view always gets 0.525, so the other 63 would have to average about 0.005. The figure would
 # make sense if a whole image had one gate, but that could only hand more of the step to the regulariser.
 #
-# The paper's Appendix F gives one more clue, the size of the uncertainty $U$ over an image's views. It uses
-# the full Jacobian, which takes a backward pass for each view, so we try that on only a few errors. The full
-# Jacobian of the logits comes nearest, with a large $U$ that varies little.
+# The paper's Appendix F gives one more clue: over an image's views, the uncertainty $U$ is about 242, and varies
+# by only 3. It uses the full Jacobian, which takes a backward pass for each view, so we try that on only a few
+# errors. Of our readings, the full Jacobian of the logits comes nearest to those two figures.
 
 # %% tags=["hide-input"]
 columns = {
@@ -152,7 +152,7 @@ _ = study.ablation("readings")
 # %% [markdown]
 # ## The sign of A-TPT
 #
-# A-TPT's slides widen the angles between classes. At commit d76ecf6, its released script for these test
+# By its authors' slides, A-TPT widens the angles between classes. At commit d76ecf6, its released script for these test
 # sets negates the angle twice, and so narrows them. The UC-TPT paper prints A-TPT twice, with different
 # figures. We hold both against a [fixed prompt](09_main_results.ipynb) of each sign, on the complete test sets.
 
@@ -196,6 +196,17 @@ table = rivals.table(SHARP, against="zero-shot")
 show(table, f"Each method minus zero-shot. {rivals.source} {INTERVALS}")
 
 # %% [markdown]
+# Those methods see one image at a time. TDA also learns from the test images that came before, so it stands
+# apart. [Your own method](19_your_method.ipynb) has it on the complete test sets.
+
+# %% tags=["hide-input"]
+streams = Results(study.reproduction("ablation-streams"), {"tda": "tda"})
+table = pd.DataFrame(
+    {name: one.table(SHARP, against="zero-shot").loc["tda"] for name, one in streams.each().items()}
+)
+show(table.T, f"TDA minus zero-shot. {streams.source} {INTERVALS}")
+
+# %% [markdown]
 # ## Finding
 
 # %% tags=["hide-input"]
@@ -209,11 +220,12 @@ assert (
 assert after["uc-tpt"] > paper.confidence_after + 0.05
 assert min(after, key=after.get) == "target detached, no regulariser"
 study.finding(
-    f"**The regulariser, not the gate, softens the confident errors.** On EuroSAT it wins {won:.0%} of "
-    f"the signs in dispute. UC-TPT takes the errors from a confidence of {after['zero-shot']:.2f} to "
+    f"**The regulariser, not the gate, softens the confident errors.** Where the two terms pull a coordinate "
+    f"in opposite ways, the step follows the regulariser {won:.0%} of the time on EuroSAT. UC-TPT takes the errors from a confidence of {after['zero-shot']:.2f} to "
     f"{after['uc-tpt']:.2f}, and without its regulariser only to {after['no regulariser']:.2f}. The paper "
-    f"reports {paper.confidence_after:.2f}. The entropy loss can get there alone, but only if no gradient "
-    "passes through its target, which is not what the paper describes."
+    f"reports {paper.confidence_after:.2f}. One variant does reach "
+    f"{after['target detached, no regulariser']:.2f} with no regulariser, by treating the entropy's target as "
+    "a constant, but the paper does not describe that."
 )
 
 table_1, released, table_13, slides = a_tpt.values()
@@ -221,9 +233,20 @@ matched = max((table_1 - released).abs().mean(), (table_13 - slides).abs().mean(
 crossed = min((table_1 - slides).abs().mean(), (table_13 - released).abs().mean())
 assert 4 * matched < crossed
 study.finding(
-    "**Table 1 appears to have A-TPT's released sign, and Table 13 the slides'.** Paired so, the ECEs "
-    f"differ by at most {matched:.1f} points on average. Paired the other way, they differ by at "
-    f"least {crossed:.1f}."
+    "**Table 1 appears to have A-TPT as its script runs it, and Table 13 as its slides describe it.** Our "
+    f"fixed prompts of those two signs come within {matched:.1f} points of the tables' ECEs, on average. "
+    f"With the signs swapped, they miss by at least {crossed:.1f}."
+)
+
+later = study.stored.clip("later-rivals")
+added = {row: later.interval(row, "confidence", "zero-shot").value for row in later.rows}
+assert sorted(added, key=added.get)[-3:] in (["tpt", "zero", "tps"], ["tpt", "tps", "zero"])
+assert 0 < added["mta"] < added["tpt"] and later.images < 100
+assert {one.direction("tda", "nll", "zero-shot") for one in streams.each().values()} == {"higher"}
+study.finding(
+    f"**Leaving the prompt alone does not prevent overconfidence.** On our {later.images} EuroSAT images, TPS adds "
+    f"{added['tps']:.0f} points of confidence and ZERO {added['zero']:.0f}, where TPT adds {added['tpt']:.0f} "
+    f"and MTA {added['mta']:.0f}. TDA's NLL is worse than zero-shot's on all three of its short streams."
 )
 
 # %% [markdown]
@@ -232,3 +255,4 @@ study.finding(
 # On EuroSAT an image's views nearly always disagree, which gives the regulariser the most to do. Where all
 # the views agree it is zero, and the entropy loss acts alone. A fixed prompt only stands in for A-TPT's
 # own step. ZERO defines no probabilities: ours are smoothed shares of the vote, and its NLL depends on that.
+# TPS has its code's default learning rate, which we did not tune.

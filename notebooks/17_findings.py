@@ -1,31 +1,36 @@
 # %% [markdown]
 # # Findings
 #
-# CLIP classifies an image from nothing but the names of the classes. *Test-time prompt tuning* (TPT) adjusts
-# the words "a photo of a" on 64 random crops of each image, which makes CLIP overconfident. *Uncertainty-calibrated*
-# TPT (UC-TPT) claims to cure that better than rivals such as O-TPT do. Its measure is the expected calibration error
-# (ECE): how far confidence lies from accuracy. UC-TPT has no public code, so we built it from the paper.
+# CLIP classifies an image from nothing but the names of the classes, in a prompt such as "a photo of a cat".
+# *Test-time prompt tuning* (TPT) takes one gradient step on that prompt for each image, to make CLIP surer about 64
+# random crops of it. That leaves CLIP overconfident. R-TPT, C-TPT, O-TPT and A-TPT are variants of TPT.
 #
-# **What we could not test yet**
+# *Uncertainty-calibrated* TPT (UC-TPT) gives each crop a weight, its *gate*, and adds to the loss a *regulariser* that pushes
+# the classes apart. Its paper claims that it is the best *calibrated* of them all: of the answers that it gives with a
+# confidence of 70%, about 70% are right. The expected calibration error (ECE) measures how far a method falls short of that.
+# UC-TPT has no public code, so we built it from the paper, and ran it on samples of three of the paper's ten test sets.
 #
-# - The paper's main claim, that UC-TPT has a [lower ECE](09_main_results.ipynb#table-1) than its rivals. That takes
-#   complete test sets, and we have run UC-TPT on only a few hundred images. There we cannot tell it from O-TPT.
-# - Most of its other claims, for lack of images, datasets or weights.
+# **What we could not settle**
+#
+# - **We can neither confirm nor refute the main claim**, that UC-TPT has the [lowest ECE](09_main_results.ipynb#table-1).
+#   That takes complete test sets. On our few hundred images we cannot tell it from C-TPT, O-TPT or A-TPT.
+# - Most of the other claims also need more images, or datasets and weights that we lack.
 #
 # **What reproduces**
 #
 # - TPT makes CLIP overconfident, and UC-TPT [takes back about half of that](09_main_results.ipynb#figure-8).
-# - On the satellite images of EuroSAT, UC-TPT [lowers the confidence of wrong answers](09_main_results.ipynb#table-6)
-#   that began above 80%, though only two thirds as much as published.
+# - Where plain CLIP is wrong but over 80% sure about EuroSAT's satellite images, UC-TPT
+#   [lowers the mean confidence](09_main_results.ipynb#table-6) from 88% to 68%. The paper reports a larger fall, to 57%.
 #
 # **What does not**
 #
-# - The paper says that UC-TPT is a little more accurate than plain CLIP, and beats O-TPT in
-#   [log-likelihood](09_main_results.ipynb#table-7). We find neither. Both verdicts are close calls, and every tuned
-#   method loses some accuracy on our sample.
-# - The paper says that the accuracy collapses without UC-TPT's *gate*, a weight that it gives to each crop. On EuroSAT we find
-#   [no such drop](12_ablating_the_loss.ipynb#table-5).
-# - The paper feeds the image into the prompt. CLIP's own normalisation [cancels its formula](05_conditioning.ipynb) for that.
+# - The paper says that UC-TPT is a little more accurate than plain CLIP. On our sample it is nearly 4 points less accurate,
+#   mostly on EuroSAT. Nor does it beat O-TPT in [log-likelihood](09_main_results.ipynb#table-7). More images could still
+#   overturn both verdicts.
+# - The paper says that UC-TPT loses 20 points of accuracy without its gate, as a mean over several sets. We tried EuroSAT
+#   alone, and find [no such drop](12_ablating_the_loss.ipynb#table-5).
+# - The paper makes the prompt depend on the image, by adding one number to each token. CLIP's LayerNorm
+#   [subtracts that number again](05_conditioning.ipynb), so it has no effect.
 
 # %% tags=["hide-cell"]
 # On Colab, this fetches the project and installs it beside Colab's own packages.
@@ -63,26 +68,33 @@ from uctpt_core.method.presets import PAPER_METHODS
 study = Study(profile)
 
 # %% [markdown]
-# The table is our Table 1 beside the paper's. *Zero-shot* is plain CLIP. A subset inflates the ECE, so in its place we
-# give the *overconfidence*, which is mean confidence minus accuracy.
+# The table is our Table 1 beside the paper's. *Zero-shot* is plain CLIP. A small sample makes the ECE come out too high, so
+# we give the *overconfidence*: mean confidence minus accuracy. The last two columns are different measures, so compare the
+# methods within each.
 
 # %% tags=["hide-input"]
 say(table_1(study))
 draw(
     effects_figure(study),
-    "TPT and R-TPT are the worst in both. Our 95% intervals are too wide to rank the other four.",
+    "TPT and R-TPT are the worst, in the paper and in our runs. "
+    "Our 95% intervals are too wide to rank the other four.",
     ALT,
 )
 
 # The words above must stay true of the stored records.
 main, errors = study.stored.clip("main"), study.stored.clip("confident-errors")
-softened = errors.interval("uc-tpt", "confidence", "zero-shot").value / (57 - 87)  # of Table 6's
-assert 200 <= main.images < 1000 and 0.6 < softened < 0.73
+sure = [errors.frame(row).confidence.mean() for row in ("zero-shot", "uc-tpt", "no regulariser")]
+assert 200 <= main.images < 1000 and [round(100 * value) for value in sure] == [88, 68, 81]
 gap = {method: main.interval(method, "gap", "zero-shot").value for method in PAPER_METHODS[1:]}
 assert 0.4 < gap["uc-tpt"] / gap["tpt"] < 0.6 and sorted(gap, key=gap.get)[-2:] == ["r-tpt", "tpt"]
 assert main.direction("uc-tpt", "gap", "tpt") == "lower"
-assert main.direction("uc-tpt", "gap", "o-tpt") == "unresolved"
-assert all(main.interval(method, "accuracy", "zero-shot").value < 0 for method in gap)
+for rival in ("c-tpt", "o-tpt", "a-tpt"):
+    assert {main.direction("uc-tpt", metric, rival) for metric in ("gap", "ece")} == {"unresolved"}
+lost = {
+    name: -one.interval("uc-tpt", "accuracy", "zero-shot").value
+    for name, one in main.each().items()
+}
+assert 3.5 < sum(lost.values()) / 3 < 4 and lost["eurosat"] > sum(lost.values()) / 2
 verdicts = {claim: study.stored.outcome(claim) for claim in CLAIMS}
 assert {v for c, v in verdicts.items() if (c.item, c.metric) == ("Table 1", "ece")} == {TOO_FEW}
 failed = {(claim.item, claim.metric) for claim, verdict in verdicts.items() if verdict == FAILS}
@@ -92,16 +104,15 @@ assert SEED_MARGIN == 0.6
 # %% [markdown]
 # ## What the paper does not say
 #
-# - **One prompt, tuned without any image, gives about the published ECE.** C-TPT, O-TPT, A-TPT and UC-TPT each add a
-#   *regulariser* to the loss, a term on the classes' text features. One step on that term alone, over all classes, gives a single prompt,
-#   which runs as fast as plain CLIP. Averaged over three complete test sets, it comes within
-#   [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of each method's ECE. It is mostly less accurate, and
-#   plain CLIP is better calibrated still.
-# - **The regulariser, not the gate, makes EuroSAT's confident wrong answers less confident.** Without it,
-#   [most of that effect goes](15_what_holds.ipynb#what-softens-the-confident-errors).
-# - **The paper seems to report A-TPT with two opposite signs.** A-TPT's released script reverses the sign of its
-#   regulariser. The paper's Table 1 [fits the script](15_what_holds.ipynb#the-sign-of-a-tpt), and its Table 13 fits the method
-#   as described, which is our A-TPT above.
+# - **A prompt that never sees the image reaches the published ECE.** C-TPT, O-TPT and A-TPT have regularisers too. One step on a method's
+#   regulariser alone gives a fixed prompt, which runs as fast as plain CLIP, so we ran these on three complete test sets. Each comes
+#   within [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of its method's published mean ECE, though three
+#   of the four are about 2 points less accurate. Plain CLIP has a lower ECE than any of them.
+# - **It is the regulariser that lowers the confidence of EuroSAT's errors**, where the paper credits the gate. With the gate and no
+#   regulariser, that confidence [falls only to 81%](15_what_holds.ipynb#what-softens-the-confident-errors).
+# - **The paper seems to use two versions of A-TPT.** Its Table 1 [fits A-TPT's released script](15_what_holds.ipynb#the-sign-of-a-tpt),
+#   which pulls the classes together. Its Table 13 fits A-TPT as described, which pushes them apart. Our row above is the
+#   second version, so it need not match the paper's.
 #
 # ## How we judge a claim
 #
@@ -109,17 +120,18 @@ assert SEED_MARGIN == 0.6
 #
 # - **On a complete test set** we have the paper's own images, so only the random crops separate its figures
 #   from ours. The claim *reproduces* if our difference is within 0.6 points of the published one. That margin
-#   is twice the largest standard deviation over seeds in the paper's Table 14; our own seeds have too few
-#   images to check it.
+#   is twice the largest standard deviation over seeds in the paper's Table 14; our runs with other seeds
+#   are too small to check it.
 # - **On a subset** we use the 95% interval of our difference. The claim *reproduces* if the interval lies on
-#   the paper's side of zero. It *does not reproduce* if the interval lies on the other side, or holds zero
-#   and rules out the published difference. Otherwise we have *too few images to tell*, which is no evidence
+#   the paper's side of zero. It *does not reproduce* if the interval lies on the other side, or includes zero
+#   but not the published difference. Otherwise we have *too few images to tell*, which is no evidence
 #   against it.
 #
 # ## Claims about results
 #
 # Each links to the published figures and ours, in the chapter that explains its terms. RN50 is the paper's
-# second CLIP model.
+# second CLIP model, and a *view* is one of an image's 64 crops. Our samples can often resolve a difference in
+# overconfidence, but seldom one in ECE, so two claims that sound alike may have different verdicts.
 
 # %% tags=["hide-input"]
 if profile != "cpu":
@@ -150,7 +162,7 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
 # | The entropy target keeps hesitant views from growing confident (Eq. 16) | **Not in general.** With many classes, the loss can fall all the way to certainty ([The gate and the entropy target](07_gate.ipynb)). |
 # | Hutchinson's estimate is unbiased (Eq. 35) | **Yes**, for the squared norm; Eq. 13 has the norm ([The three uncertainties](06_uncertainty.ipynb)). |
 # | The tanh gate is an alternative to the sigmoid (Eq. 53) | **No.** It is the same gate, at twice the slope ([The gate and the entropy target](07_gate.ipynb)). |
-# | An angle's gradient does not fade (A-TPT slides) | **Yes** ([The geometry of C-TPT, O-TPT and A-TPT](04_geometry.ipynb)). |
+# | A penalty on angles keeps pushing on classes that nearly coincide (A-TPT's authors) | **Yes** ([The geometry of C-TPT, O-TPT and A-TPT](04_geometry.ipynb)). |
 #
 # ## Limits
 #

@@ -93,7 +93,7 @@ study.finding(
 #
 # `uctpt predict --min-confidence P` gives no label to an image whose confidence is below `P`. To choose
 # `P`, classify some labelled photographs of your classes, and take the lowest confidence among the right
-# answers. With $n$ right answers, about one in $n + 1$ of the later ones will fall below it.
+# answers. If you take it from 20 right answers, expect it to turn away about one in 21 of the later right answers.
 #
 # Here we choose on two photographs of each class, and test on the rest.
 

@@ -115,7 +115,9 @@ def test_the_contents_follow_the_files_numbers():
 
 def test_the_readme_the_front_page_and_the_findings_give_one_answer(monkeypatch):
     def answer(text):
-        found = re.search(r"\*\*What we could not test.*?(?=\n\n(?!\*\*What|- ))", text, re.DOTALL)
+        found = re.search(
+            r"\*\*What we could not settle.*?(?=\n\n(?!\*\*What|- ))", text, re.DOTALL
+        )
         return " ".join(re.sub(r"\]\(.*?\)", "]", found[0]).split())
 
     monkeypatch.chdir(ROOT)

@@ -20,7 +20,7 @@ def _beats(
     name = rival if rival == "zero-shot" else rival.upper()
     model = {"model": more["model"]} if "model" in more else {}
     printed = _methods(table, "uc-tpt", rival, **model) if table else None
-    text = f"UC-TPT is better calibrated than {name} {where}".strip()
+    text = f"UC-TPT has a lower ECE than {name} {where}".strip()
     return Claim(text, experiment, "uc-tpt", rival, item=item, printed=printed, **more)
 
 
@@ -32,7 +32,7 @@ _SOFTENED = Printed(
 )
 CLAIMS = (
     Claim(
-        "TPT is worse calibrated than zero-shot",
+        "TPT has a higher ECE than zero-shot",
         "main",
         "tpt",
         "zero-shot",
@@ -57,7 +57,7 @@ CLAIMS = (
     _beats("Table 2", "with RN50", "main", table="table-02", model="RN50"),
     _beats("Table 3", "under natural shift", "natural-shift", table="table-03", model="ViT-B-16"),
     Claim(
-        "The three uncertainties together calibrate better than the Jacobian term alone",
+        "The three uncertainties together give a lower ECE than the costliest of them alone",
         "uncertainty-terms",
         "align + variance + jacobian",
         "jacobian",
@@ -75,7 +75,7 @@ CLAIMS = (
         printed=_settings("table-05", "uncertainty only", "traditional"),
     ),
     Claim(
-        "Taking the gate out of UC-TPT costs accuracy",
+        "Without its gate, UC-TPT loses much of its accuracy",
         "loss-shape",
         "shape only",
         "full",
@@ -104,7 +104,7 @@ CLAIMS = (
         printed=_methods("table-07", "uc-tpt", "o-tpt"),
     ),
     Claim(
-        "Adding up the three uncertainties calibrates better than adding up their ranks",
+        "Adding up the three uncertainties gives a lower ECE than adding up their ranks",
         "fusion",
         "additive",
         "rank",
@@ -131,7 +131,7 @@ CLAIMS = (
         printed=_settings("table-13", "with uncertainty", "", method="o-tpt"),
     ),
     Claim(
-        "From CoOp's prompt, UC-TPT is better calibrated than O-TPT",
+        "From CoOp's prompt, UC-TPT has a lower ECE than O-TPT",
         "learned-prompts",
         "CoOp + uc-tpt",
         "CoOp + o-tpt",
@@ -150,7 +150,7 @@ CLAIMS = (
         printed=_settings("table-16", "with a-tpt regulariser", ""),
     ),
     Claim(
-        "From a random prompt, UC-TPT is better calibrated than O-TPT",
+        "From a random prompt, UC-TPT has a lower ECE than O-TPT",
         "initial-prompts",
         "random: uc-tpt",
         "random: o-tpt",
@@ -159,7 +159,7 @@ CLAIMS = (
         printed=_methods("table-17", "uc-tpt", "o-tpt"),
     ),
     Claim(
-        "From another template, UC-TPT is better calibrated than A-TPT",
+        "From another template, UC-TPT has a lower ECE than A-TPT",
         "initial-prompts",
         "cool: uc-tpt",
         "cool: a-tpt",
@@ -168,7 +168,7 @@ CLAIMS = (
         printed=_methods("table-18", "uc-tpt", "a-tpt"),
     ),
     Claim(
-        "64 views calibrate better than 4",
+        "64 views give a lower ECE than 4",
         "views",
         "N = 64",
         "N = 4",
@@ -177,7 +177,7 @@ CLAIMS = (
         printed=_settings("table-19", "views=64", "views=4"),
     ),
     Claim(
-        "One step calibrates better than five",
+        "One step gives a lower ECE than five",
         "steps",
         "steps = 1",
         "steps = 5",
@@ -195,7 +195,7 @@ CLAIMS = (
         printed=_settings("table-13", "with uncertainty", "", method="r-tpt"),
     ),
     Claim(
-        "Conditioning the prompt on the image, in a form that acts, lowers the ECE",
+        "Conditioning the prompt on the image, in a form that LayerNorm keeps, lowers the ECE",
         "conditioning",
         "vector",
         "none",
@@ -203,7 +203,7 @@ CLAIMS = (
         sides=("With our vector form", "Without"),
     ),
     Claim(
-        "Conditioning on the first image layer calibrates better than on a deeper one",
+        "Conditioning on the first image layer gives a lower ECE than on a deeper one",
         "conditioning",
         "vector",
         "image layer 4",
@@ -229,7 +229,7 @@ CLAIMS = (
         datasets="dtd",
     ),
     Claim(
-        "UC-TPT spreads the cosines between classes",
+        "UC-TPT widens the range of similarities between classes",
         "pets",
         "uc-tpt",
         "zero-shot",
@@ -238,7 +238,7 @@ CLAIMS = (
         item="Figure 5",
     ),
     Claim(
-        "UC-TPT moves the cosines between classes less than O-TPT does",
+        "UC-TPT changes the similarities between classes less than O-TPT does",
         "pets",
         "uc-tpt",
         "o-tpt",
@@ -263,7 +263,7 @@ CLAIMS = (
         sides=("With the target", "Without"),
     ),
     Claim(
-        "Conditioning the prompt on the image, in a form that acts, raises the accuracy",
+        "Conditioning the prompt on the image, in a form that LayerNorm keeps, raises the accuracy",
         "components",
         "+ vector conditioning",
         "+ regulariser (uc-tpt)",
@@ -291,21 +291,21 @@ CLAIMS = (
         item="Figure 8",
     ),
     Claim(
-        "A gate of slope 10 calibrates better than one of slope 1",
+        "A gate of slope 10 gives a lower ECE than one of slope 1",
         "k0",
         "k₀ = 10",
         "k₀ = 1",
         item="Figure 10",
     ),
     Claim(
-        "A weight of 80 on the regulariser calibrates better than one of 10",
+        "A weight of 80 on the regulariser gives a lower ECE than one of 10",
         "lambda",
         "λ = 80",
         "λ = 10",
         item="Figure 10",
     ),
     Claim(
-        "The sigmoid gate calibrates better than the tanh gate",
+        "The sigmoid gate gives a lower ECE than the tanh gate",
         "gates",
         "gate = sigmoid",
         "gate = tanh",

@@ -46,7 +46,7 @@ def effects_figure(study: Shelf) -> Figure:
     """Each tuned method beside zero-shot: its ECE as published, and our overconfidence."""
     results, methods = study.clip("main"), PAPER_METHODS[1:]
     theirs = published_table_1(study, results).ece
-    figure, (ece, gap) = plots.panels(2, height=3, sharey=True)
+    figure, (ece, gap) = plots.panels(2, height=3, sharex=True, sharey=True)
     for place, method in enumerate(methods):
         ece.plot(theirs[method] - theirs["zero-shot"], -place, "D", color="black", fillstyle="none")
         if results.is_complete:
