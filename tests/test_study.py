@@ -57,6 +57,8 @@ def test_stored_records_have_the_settings_that_the_list_names():
         for key in run.methods:
             method, stored = job.methods[key]["method"], run.manifest["methods"][key]["settings"]
             options = {name: value for name, value in job.methods[key].items() if name != "method"}
+            if job.dataset == "imagenet":  # TPT's protocol has no AugMix there.
+                options["augmix"] = False
             assert uctpt.Settings(**stored) == preset(method, **options)
     assert sum(file.stat().st_size for file in MEASURED.rglob("*") if file.is_file()) < 45e6
 
