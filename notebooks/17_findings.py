@@ -104,7 +104,7 @@ assert SEED_MARGIN == 0.6
 # %% [markdown]
 # ## What the paper does not say
 #
-# - **A prompt that never sees the image reaches the published ECE.** C-TPT, O-TPT and A-TPT have regularisers too. One step on a method's
+# - **A prompt that never sees the image nearly matches the published ECE.** C-TPT, O-TPT and A-TPT have regularisers too. One step on a method's
 #   regulariser alone gives a fixed prompt, which runs as fast as plain CLIP, so we ran these on three complete test sets. Each comes
 #   within [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of its method's published mean ECE, though three
 #   of the four are about 2 points less accurate. Plain CLIP has a lower ECE than any of them.
