@@ -15,7 +15,7 @@ import uctpt_core as uctpt
 from tiny import CLASSES, picture, write_tiny_clip
 from uctpt_core.evaluation import runner
 from uctpt_core.evaluation.records import part_files
-from uctpt_core.evaluation.verify import same_result, verify
+from uctpt_core.evaluation.verify import Verdict, same_result, verify
 from uctpt_core.method.objectives import OBJECTIVES
 from uctpt_core.report.text import report_text
 
@@ -155,6 +155,12 @@ def test_what_counts_as_the_same_result():
     assert not same_result(np.r_[np.zeros(99), 3e-2])
     assert same_result(np.array([0, 2e-2, 0.2]), "bfloat16")
     assert not same_result(np.array([0, 3e-2, 0.2]), "bfloat16")
+
+
+def test_a_verdict_quotes_the_limit_of_its_own_precision():
+    gaps = {("tpt", "a.jpg"): 4e-4}
+    assert str(Verdict(gaps, "mixed")).startswith("ok: 1 of 1 rows within 0.02;")
+    assert str(Verdict(gaps, "float32")).startswith("MISMATCH: 0 of 1 rows within 0.0001;")
 
 
 def test_verify_leaves_out_methods_with_functions(go, tiny):

@@ -47,10 +47,11 @@ class Verdict:
 
     def __str__(self) -> str:
         method, path = worst = max(self.gaps, key=lambda key: self.gaps[key])
-        close = sum(gap <= USUAL for gap in self.gaps.values())
+        limit = USUAL if self.precision == "float32" else WORST
+        close = sum(gap <= limit for gap in self.gaps.values())
         return (
             f"{'ok' if self.passed else 'MISMATCH'}: {close} of {len(self.gaps)} rows within "
-            f"{USUAL:g}; the largest gap is {self.gaps[worst]:.1e} ({method}, {path})"
+            f"{limit:g}; the largest gap is {self.gaps[worst]:.1e} ({method}, {path})"
         )
 
 
