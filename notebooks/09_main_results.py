@@ -146,7 +146,7 @@ assert min(fixed_rows, key=lambda row: fixed.interval(row, "ece").value) == "zer
 study.finding(
     "**A fixed prompt gives about the published ECE of its method.** Their means over the three sets "
     f"differ by at most {lead['ece'].abs().max():.1f} points, and are far below TPT's published {tpt:.1f}, "
-    "though none is as low as zero-shot's. For C-TPT, O-TPT and UC-TPT, the fixed prompt's accuracy is "
+    "though no fixed prompt's is as low as zero-shot's. For C-TPT, O-TPT and UC-TPT, the fixed prompt's accuracy is "
     f"{lost.min():.1f} to {lost.max():.1f} points below the published one, mostly on EuroSAT."
 )
 

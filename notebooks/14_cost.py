@@ -51,7 +51,7 @@ import pandas as pd
 from uctpt_book import plots
 from uctpt_book.costs import case_table, cost_source, series, slope, summary
 from uctpt_book.display import draw, say, show
-from uctpt_book.names import processors, written
+from uctpt_book.names import joined, processors, written
 from uctpt_book.precision import precision_check
 from uctpt_book.published import figure as published_figure
 from uctpt_book.published import published
@@ -246,10 +246,9 @@ for results in study.on_clip("precision"):
 # tables say how many each part has. Zero-shot and a fixed prompt use no crop, so they have no row.
 
 # %% tags=["hide-input"]
-checks = {}
+checked, checks = study.reproduction("mixed-precision"), {}
 for name, table in {"ViT-B-16": "table-1", "RN50": "table-10"}.items():
-    runs = study.reproduction("mixed-precision")
-    runs = [run for run in runs if run.manifest["model"]["name"] == name]
+    runs = [run for run in checked if run.manifest["model"]["name"] == name]
     check = precision_check(runs + study.reproduction(table))
     # These two are float32 in every run, and differ by no more than the rounding of the records.
     no_crop = ["zero-shot", "regulariser-only"]
@@ -257,7 +256,7 @@ for name, table in {"ViT-B-16": "table-1", "RN50": "table-10"}.items():
     checks[name] = check.drop(no_crop)
     show(
         checks[name].replace({"drift is within its noise": {True: "yes", False: "no"}}),
-        f"Measured with {written(name)} on {' and '.join(dict.fromkeys(Lineup(runs).titles.values()))}, 64 views; "
+        f"Measured with {written(name)} on {joined(list(Lineup(runs).titles.values()))}, 64 views; "
         f"{processors(runs)}. A move is an image's largest change in any "
         "probability. Figures are means, in points.",
     )
@@ -268,11 +267,13 @@ for check in (checks["ViT-B-16"], checks["RN50"]):
     assert check["drift is within its noise"].all()
 vit, rn50 = ((one["move by mixed"] / one["move by seed"]).max() for one in checks.values())
 drift = max(check["drift in confidence"].abs().max() for check in checks.values())
-assert vit < rn50
+fewest = min(check["images for the moves"].min() for check in checks.values())
+assert vit < rn50 and fewest < 200
 study.finding(
     "**Both models pass, so we record them in mixed precision.** It moves a method's probabilities by at "
     f"most {vit:.0%} of what another seed does with ViT-B/16, and {rn50:.0%} with RN50. No method's mean "
-    f"confidence drifts by more than {drift:.1f} points."
+    f"confidence drifts by more than {drift:.1f} points. But the check is unfinished: the comparison "
+    f"with another seed rests on as few as {fewest} images."
 )
 
 # %% [markdown]

@@ -242,6 +242,7 @@ later = study.stored.clip("later-rivals")
 added = {row: later.interval(row, "confidence", "zero-shot").value for row in later.rows}
 assert sorted(added, key=added.get)[-3:] in (["tpt", "zero", "tps"], ["tpt", "tps", "zero"])
 assert 0 < added["mta"] < added["tpt"] and later.images < 100
+assert list(later.each()) == ["eurosat"]
 assert {one.direction("tda", "nll", "zero-shot") for one in streams.each().values()} == {"higher"}
 study.finding(
     f"**Leaving the prompt alone does not prevent overconfidence.** On our {later.images} EuroSAT images, TPS adds "

@@ -8,7 +8,7 @@
 # *Uncertainty-calibrated* TPT (UC-TPT) gives each crop a weight, its *gate*, and adds to the loss a *regulariser* that pushes
 # the classes apart. Its paper claims that it is the best *calibrated* of them all: of the answers that it gives with a
 # confidence of 70%, about 70% are right. The expected calibration error (ECE) measures how far a method falls short of that.
-# UC-TPT has no public code, so we built it from the paper, and ran it on samples of three of the paper's ten test sets.
+# UC-TPT has no public code, so we built it from the paper, and ran it with the same CLIP ViT-B/16 on samples of three of the paper's ten test sets.
 #
 # **What we could not settle**
 #
@@ -26,7 +26,7 @@
 #
 # - The paper says that UC-TPT is a little more accurate than plain CLIP. On our sample it is nearly 4 points less accurate,
 #   mostly on EuroSAT. Nor does it beat O-TPT in [log-likelihood](09_main_results.ipynb#table-7). More images could still
-#   overturn both verdicts.
+#   overturn both verdicts, and every tuned method in the table below loses some accuracy on this sample.
 # - The paper says that UC-TPT loses 20 points of accuracy without its gate, as a mean over several sets. We tried EuroSAT
 #   alone, and find [no such drop](12_ablating_the_loss.ipynb#table-5).
 # - The paper makes the prompt depend on the image, by adding one number to each token. CLIP's LayerNorm
@@ -90,6 +90,7 @@ assert 0.4 < gap["uc-tpt"] / gap["tpt"] < 0.6 and sorted(gap, key=gap.get)[-2:] 
 assert main.direction("uc-tpt", "gap", "tpt") == "lower"
 for rival in ("c-tpt", "o-tpt", "a-tpt"):
     assert {main.direction("uc-tpt", metric, rival) for metric in ("gap", "ece")} == {"unresolved"}
+assert all(main.interval(method, "accuracy", "zero-shot").value < 0 for method in gap)
 lost = {
     name: -one.interval("uc-tpt", "accuracy", "zero-shot").value
     for name, one in main.each().items()

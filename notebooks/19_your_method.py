@@ -187,15 +187,15 @@ gain = figures["Accuracy, ours"] - figures["Accuracy, zero-shot"]
 cost = figures["ECE, ours"] - figures["ECE, zero-shot"]
 new_model = figures.index.str.contains("RN50")
 new_images = ~new_model & ~figures.index.str.contains("picked on")
-(imagenet,) = figures.index[figures.index.str.contains("ImageNet")]
+(imagenet,), (pets,) = ([row for row in rows if word in row] for word in ("ImageNet", "Pets"))
 assert (new_model.sum(), new_images.sum()) == (3, 6)
 assert gain[new_model].min() > 1 and (cost[new_model] < 0).sum() == 2
-assert gain[new_images].abs().max() < 1 and cost[imagenet] > 5
+assert gain[new_images].abs().max() < 1 and cost[imagenet] > 5 and cost[pets] < 0
 study.finding(
-    f"**The idea carries over to a new model, but shows no gain on new images.** With RN50 it adds "
+    f"**The idea carries over to a new model, but gains next to no accuracy on new images.** With RN50 it adds "
     f"{gain[new_model].min():.1f} to {gain[new_model].max():.1f} points to zero-shot's accuracy, and "
     "lowers the ECE on two sets of the three. On Pets, PACS and ImageNet it moves the accuracy by less "
-    f"than a point, and on ImageNet it raises the ECE by {cost[imagenet]:.1f}."
+    f"than a point, while its ECE falls by {-cost[pets]:.1f} on Pets and rises by {cost[imagenet]:.1f} on ImageNet."
 )
 
 (sparse,) = [run for run in runs if run.manifest["dataset"]["name"] == "imagenet"]
