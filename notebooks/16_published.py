@@ -162,8 +162,9 @@ show(
 )
 
 # %% [markdown]
-# The larger gaps are all in baseline rows. This table has no ImageNet column. Averages carried
-# over from a table that had one would explain most of them, but the slides do not say so.
+# CoOp and CoCoOp are [learned prompts](11_prompts_and_seeds.ipynb) to start from. The larger gaps are all in
+# the rows of A-TPT's rivals. Most would be explained if those averages also counted ImageNet, for which
+# this table has no column, but the slides do not say so.
 #
 # ### Table 2 against Table 10
 #
@@ -261,8 +262,10 @@ across = pd.concat(across).set_axis(["UC-TPT paper", "slides"], axis="columns")
 rival = across.xs("a-tpt", level="method")
 control = across.xs("o-tpt", level="method")
 show(
-    rival.assign(**{"UC-TPT itself": own}),
-    "Means of published ECE (%): A-TPT in each source, and UC-TPT on the same datasets.",
+    pd.concat(
+        {"A-TPT": rival, "O-TPT": control, "UC-TPT": pd.DataFrame({"UC-TPT paper": own})}, axis=1
+    ),
+    "Means of published ECE (%), by method and source, on the same datasets.",
 )
 
 # %% tags=["hide-input"]
@@ -366,10 +369,10 @@ show(
 lead = parts.loc["o-tpt"] - parts.loc["uc-tpt"]
 say(
     f"UC-TPT leads O-TPT by {lead['swept']:.2f} points on the swept datasets and by "
-    f"{lead['others']:.2f} on the others. The gates are compared on "
-    f"{len(six)} datasets. Appendix K reports "
-    f"{figure(gates, setting='gate=sigmoid'):.2f} for the sigmoid, "
-    f"and Table 1 averages {figure(on_six, method='uc-tpt', metric='ece'):.2f} on those datasets. "
+    f"{lead['others']:.2f} on the others.\n\n"
+    f"Appendix K also compares shapes for UC-TPT's gate, on {len(six)} datasets. For the sigmoid, which "
+    f"the paper goes on to use, it reports an ECE of {figure(gates, setting='gate=sigmoid'):.2f}. "
+    f"Table 1 averages {figure(on_six, method='uc-tpt', metric='ece'):.2f} on those datasets. "
     f"The match suggests that this comparison used the images of Table 1."
 )
 
@@ -387,7 +390,7 @@ say(
     f"tables or their appendix versions.\n\n"
     f"A-TPT is the least settled baseline. The UC-TPT paper gives two sets of figures for it with "
     f"each backbone, and the slides give a third. UC-TPT has the lower ECE in {ahead_of_rerun} of "
-    f"{len(suites)} comparisons with that paper's run of A-TPT, and in {ahead_of_slides} of "
+    f"{len(suites)} comparisons with A-TPT as the UC-TPT paper's detailed tables give it, and in {ahead_of_slides} of "
     f"{len(suites)} with the slides' figures. A comparison with a published A-TPT figure should "
     f"therefore name its table."
 )
