@@ -41,11 +41,16 @@ if not find_spec("uctpt_core"):
 profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 
 # %% tags=["hide-input"]
+import numpy as np
 import pandas as pd
 
 from uctpt_book.display import show
+from uctpt_book.means import seed_deviation
+from uctpt_book.results import Results
 from uctpt_book.study import INTERVALS, Study
+from uctpt_book.verdicts import SEED_MARGIN
 from uctpt_core.evaluation.metrics import measure
+from uctpt_core.method.presets import PAPER_METHODS
 from uctpt_core.report.tables import HEADINGS
 
 study = Study(profile)
@@ -98,21 +103,99 @@ results = study.clip("seeds")
 show(over_seeds(results), f"Over three seeds, in percent. {results.source}", 1)
 
 # %% [markdown]
+# ### How far the seed moves a complete set
+#
+# That table's spreads come from a few images, and shrink as the images grow in number. Each image draws its own
+# views, so we can work out by how much. Let $x_i$ and $x'_i$ be what image $i$ scores under two seeds. Over a test set of $n$
+# images, the mean then varies from seed to seed by ([`seed_deviation`](../uctpt_book/means.py "uctpt_book.means.seed_deviation"))
+#
+# $$ \sigma = \sqrt{\frac{\operatorname{mean}_i \, (x_i - x'_i)^2}{2 n}}. $$ <!-- eq-seed-deviation -->
+#
+# We have two seeds on a larger sample, from the [check of mixed precision](14_cost.ipynb#mixed-precision). The ECE is not
+# a mean over images, so the overconfidence stands in for it.
+
+# %% tags=["hide-input"]
+reseeded = [
+    run
+    for run in study.reproduction("mixed-precision")
+    if run.manifest["seed"] and run.manifest["model"]["name"] == "ViT-B-16"
+]
+names = [run.manifest["dataset"]["name"] for run in reseeded]
+first = [run for run in study.reproduction("table-1") if run.manifest["dataset"]["name"] in names]
+two_seeds = Results(first + reseeded, {method: method for method in PAPER_METHODS})
+
+
+# %%
+def per_image(results, method, what):
+    """Each image's accuracy or overconfidence in percent, [seeds, images]."""
+    correct = np.array([one.correct for one in results.scores(method)], float)
+    confidence = np.array([one.confidence for one in results.scores(method)])
+    return 100 * (correct if what == "Accuracy" else confidence - correct)
+
+
+def deviation(results, what, method, minus="zero-shot"):
+    """σ on the complete set. Zero-shot draws nothing at random, so taking it off changes nothing."""
+    values = per_image(results, method, what) - per_image(results, minus, what)
+    return seed_deviation(*values, results.runs[0].manifest["dataset"]["size"])
+
+
+sets, measures = two_seeds.each(), ("Accuracy", "Overconfidence")
+sigma = pd.DataFrame(
+    {
+        (what, name): {method: deviation(one, what, method) for method in PAPER_METHODS[1:]}
+        for what in measures
+        for name, one in sets.items()
+    }
+)
+show(sigma, f"σ in points, as estimated for the complete sets. {two_seeds.source}")
+
+# %% [markdown]
+# On complete sets, we judge a claim by whether UC-TPT's lead over a rival is within 0.6 points of
+# the published lead. The paper's run and ours each have a seed, so chance alone typically puts them
+# $\sqrt{2}\,\sigma$ apart, where $\sigma$ is now that of the lead.
+
+# %%
+apart = pd.DataFrame(
+    {
+        name: {
+            (what, rival): 2**0.5 * deviation(one, what, "uc-tpt", minus=rival)
+            for what in measures
+            for rival in PAPER_METHODS[:-1]
+        }
+        for name, one in sets.items()
+    }
+)
+apart["Mean of the sets"] = np.sqrt((apart**2).sum(axis=1)) / len(sets)
+caption = "The standard deviation, in points, of our lead minus the paper's, as estimated"
+show(apart, f"{caption}. {two_seeds.source}", fold="By measure and rival")
+
+# %% [markdown]
 # ## Finding
 
 # %% tags=["hide-input"]
 stored = study.stored.clip("seeds")
-spread = over_seeds(stored)["Confidence", "std"]
-assert len(stored.runs) == 3 and not stored.is_complete and spread["zero-shot"] < 1e-3
+assert len(stored.runs) == 3 and not stored.is_complete
 assert not study.stored.on_clip("learned-prompts")
+over = sigma["Overconfidence"]
+assert (over.loc["uc-tpt"] > over.loc["o-tpt"]).all() and sigma.max(axis=None) < 0.45
 study.finding(
-    f"**We can answer neither question yet.** We have no learned prompts to start from. On {stored.images} "
-    f"images, the seed moves UC-TPT's mean confidence by {spread['uc-tpt']:.1f} points and O-TPT's by "
-    f"{spread['o-tpt']:.1f}. Such spreads shrink as the images grow in number, so they cannot be held "
-    "against the paper's, which are for whole test sets."
+    "**The seed moves a complete set's figures by a few tenths of a point.** On Flowers102 we estimate "
+    f"{over.flowers102['uc-tpt']:.2f} for UC-TPT's overconfidence and {over.flowers102['o-tpt']:.2f} for "
+    "O-TPT's, so we see no sign that UC-TPT is the steadier. We have no learned prompts to start from, "
+    "which leaves the first question open."
+)
+
+chance = apart["Mean of the sets"]
+assert 1.5 * chance.max() < SEED_MARGIN < 2 * chance.max() and apart.flowers102.max() > SEED_MARGIN
+study.finding(
+    f"**The margin of {SEED_MARGIN} points is a narrow one.** For a mean over these two sets, chance "
+    f"alone separates our lead from the paper's by a standard deviation of {chance.min():.1f} to "
+    f"{chance.max():.1f}, depending on the rival. A claim that only just misses the margin may therefore "
+    "be true, and the margin is too tight to judge Flowers102 alone."
 )
 
 # %% [markdown]
 # ## Limits
 #
+# Each σ rests mostly on the few images whose answer changes with the seed, so it is rough.
 # No real checkpoint has been loaded: the loaders are tested on files written with the trainers' keys.

@@ -242,22 +242,25 @@ for results in study.on_clip("precision"):
 #
 # On a CPU, `--precision mixed` takes only the random crops through bfloat16. We call it safe for a
 # model if it moves each method's probabilities less than a change of seed does, and leaves the mean
-# confidence within its noise. The full check takes 100 images each of Flowers102 and EuroSAT; the
-# tables say how many each part has. Zero-shot and a fixed prompt use no crop, so they have no row.
+# confidence within its noise. The check takes 100 images each of Flowers102 and EuroSAT. Zero-shot and
+# a fixed prompt use no crop, so they have no row.
 
 # %% tags=["hide-input"]
 checked, checks = study.reproduction("mixed-precision"), {}
 for name, table in {"ViT-B-16": "table-1", "RN50": "table-10"}.items():
     runs = [run for run in checked if run.manifest["model"]["name"] == name]
-    check = precision_check(runs + study.reproduction(table))
+    compared = runs + study.reproduction(table)
+    check = precision_check(compared)
+    assert (check[["images for the moves", "images for the drift"]] == 200).all(axis=None)
     # These two are float32 in every run, and differ by no more than the rounding of the records.
     no_crop = ["zero-shot", "regulariser-only"]
     assert check["move by mixed"][no_crop].max() < 100 * PROBABILITY_STEP["mixed"]
-    checks[name] = check.drop(no_crop)
+    checks[name] = check.drop(no_crop).drop(columns=check.filter(like="images").columns)
     show(
         checks[name].replace({"drift is within its noise": {True: "yes", False: "no"}}),
-        f"Measured with {written(name)} on {joined(list(Lineup(runs).titles.values()))}, 64 views; "
-        f"{processors(runs)}. A move is an image's largest change in any "
+        f"Measured with {written(name)} and 64 views, on 100 images each of "
+        f"{joined(list(Lineup(runs).titles.values()))}; {processors(compared)}. "
+        "A move is an image's largest change in any "
         "probability. Figures are means, in points.",
     )
 
@@ -267,14 +270,17 @@ for check in (checks["ViT-B-16"], checks["RN50"]):
     assert check["drift is within its noise"].all()
 vit, rn50 = ((one["move by mixed"] / one["move by seed"]).max() for one in checks.values())
 drift = max(check["drift in confidence"].abs().max() for check in checks.values())
-fewest = min(check["images for the moves"].min() for check in checks.values())
-assert vit < rn50 and fewest < 200
+assert vit < rn50
 study.finding(
     "**Both models pass, so we record them in mixed precision.** It moves a method's probabilities by at "
     f"most {vit:.0%} of what another seed does with ViT-B/16, and {rn50:.0%} with RN50. No method's mean "
-    f"confidence drifts by more than {drift:.1f} points. But the check is unfinished: the comparison "
-    f"with another seed rests on as few as {fewest} images."
+    f"confidence drifts by more than {drift:.1f} points."
 )
+
+# %% [markdown]
+# The comparison of ViT-B/16 with float32 used a processor's own bfloat16 instructions. Most of RN50's
+# images, and most of those with the second seed, ran on one that has none. It rounds the same numbers to
+# bfloat16, and multiplies them in float32.
 
 # %% [markdown]
 # ## Finding

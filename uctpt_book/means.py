@@ -34,6 +34,15 @@ def average(estimates: Sequence[Estimate], independent: bool = True) -> Estimate
     )
 
 
+def seed_deviation(first: np.ndarray, second: np.ndarray, images: int) -> float:
+    """The standard deviation, over seeds, of a mean over ``images`` images.
+
+    ``first`` and ``second`` [n] hold a value for each image of a sample, under two seeds. Half an
+    image's squared change estimates its variance. Each draws its own views, so the variances add.
+    """
+    return math.sqrt(np.mean((first - second) ** 2) / 2 / images)
+
+
 def mean_text(values: Any, digits: int = 2, most: float = math.inf) -> str:
     """``mean [low, high]`` of one value for each image. Missing values are left out.
 
