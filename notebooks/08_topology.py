@@ -50,7 +50,7 @@ from scipy.stats import norm
 
 from uctpt_book import plots
 from uctpt_book.display import draw, show
-from uctpt_book.means import mean_text
+from uctpt_book.means import estimate_mean, mean_text
 from uctpt_book.study import INTERVALS, Study
 from uctpt_core.method.regularisers import topology
 
@@ -75,14 +75,28 @@ text = torch.tensor([[1.0, 0.0], [0.5, 0.75**0.5]])
 #
 # What does the step do to the cosines between classes? On Pets, the paper finds that it spreads them
 # while hardly moving their mean. Its Appendix J adds that they stay nearer their start than O-TPT's.
+#
+# If all cosines fall by the same amount, the drift grows though every class keeps its neighbours. So we
+# also give the *uneven drift*, which is what remains once their mean change is taken off each.
 
 # %% tags=["hide-input"]
 study.claims("Figure 5")
 
+
 # %%
+def cosines(results, method):
+    """For each image, what the step leaves of the cosines between classes."""
+    names = {"similarity_mean": "Mean", "similarity_std": "Spread", "drift": "Drift"}
+    frame = results.frame(method)[list(names)].rename(columns=names)
+    classes = len(results.runs[0].classes)
+    change = frame.Mean - results.frame("zero-shot").similarity_mean
+    rest = frame.Drift**2 - classes * (classes - 1) * change**2
+    frame["Uneven drift"] = np.sqrt(rest.clip(lower=0))
+    return frame
+
+
 pets, methods = study.clip("pets"), ["zero-shot", "tpt", "c-tpt", "o-tpt", "a-tpt", "uc-tpt"]
-columns = {"similarity_mean": "Mean", "similarity_std": "Spread", "drift": "Drift"}
-frames = {m: pets.frame(m)[list(columns)].rename(columns=columns) for m in methods}
+frames = {method: cosines(pets, method) for method in methods}
 table = pd.DataFrame({m: frame.apply(mean_text, digits=3) for m, frame in frames.items()}).T
 show(table, f"The cosines between classes after the step. {pets.source} {INTERVALS}")
 
@@ -132,16 +146,19 @@ draw(
 
 # %% tags=["hide-input"]
 stored = study.stored.clip("pets")
-drift = {m: stored.frame(m).drift.mean() for m in ("tpt", "o-tpt", "uc-tpt")}
-before, after = (stored.frame(m).similarity_mean.mean() for m in ("zero-shot", "uc-tpt"))
-assert (drift["tpt"] + drift["o-tpt"]) / 2 < drift["uc-tpt"] < drift[
-    "o-tpt"
-] and after < before - 0.05
+start, rival, ours = (cosines(stored, method) for method in ("zero-shot", "o-tpt", "uc-tpt"))
+on_pets = estimate_mean((ours - rival)["Uneven drift"].to_numpy())
+assert ours.Drift.mean() < rival.Drift.mean() and on_pets.low < 0 < on_pets.high
+assert 0.7 < (start.Mean - ours.Mean).mean() / (start.Mean - rival.Mean).mean() < 1
+for one in study.stored.clip("main").each().values():
+    lead = (cosines(one, "uc-tpt") - cosines(one, "o-tpt"))["Uneven drift"]
+    assert estimate_mean(lead.to_numpy()).low > 0
 study.finding(
-    "**UC-TPT keeps the neighbourhoods only a little better than O-TPT does.** On Pets its drift is "
-    f"{drift['uc-tpt']:.1f}, against O-TPT's {drift['o-tpt']:.1f} and {drift['tpt']:.1f} for TPT, which "
-    "has no regulariser. It does spread the cosines, as the paper says, but their mean does not stay "
-    f"put: it falls from {before:.2f} to {after:.2f}."
+    "**UC-TPT keeps the neighbourhoods no better than O-TPT does.** On Pets it does drift less, "
+    f"{ours.Drift.mean():.1f} against {rival.Drift.mean():.1f}, but only because the cosines' mean falls "
+    "less far. The two have about the same uneven drift there, and UC-TPT has a little more on our images "
+    "of Flowers102, Caltech101 and EuroSAT. The paper calls the shift in the mean minimal, but "
+    f"we see it fall from {start.Mean.mean():.2f} to {ours.Mean.mean():.2f}."
 )
 
 # %% [markdown]
@@ -151,4 +168,3 @@ study.finding(
 # classes that the views name. Less drift may thus mean only that fewer classes are pushed. And
 # since a first AdamW step ignores the gradient's norm, a steadier norm cannot by itself steady the
 # step. We measure drift for each image, where Appendix J first averages the features of each class.
-# Our Pets images come from that set's training split.
