@@ -79,8 +79,8 @@ show(pd.DataFrame(values, ["value"]).T, "The toy case.")
 # %% [markdown]
 # ## The experiment: ECE has a floor
 #
-# A bin of ten images at 70% will rarely hold exactly seven right answers. The gap is taken without
-# its sign, so this noise adds up and never cancels. We simulate a perfectly calibrated classifier.
+# A bin of ten images at 70% will rarely hold exactly seven right answers. ECE drops the sign of each
+# bin's difference, so this noise adds up and never cancels. We simulate a perfectly calibrated classifier.
 
 # %%
 sizes = [30, 100, 300, 1000, 3000, 10000]
@@ -138,7 +138,8 @@ say(
     f"On {sizes[2]} images, perfect calibration scores an ECE of {floors[2]:.1f}. On "
     f"{sizes[4]:,} it scores {floors[4]:.1f}. The ECE of a subset therefore cannot be compared "
     f"with a published one from a whole test set. The bootstrap's interval for ECE held the truth "
-    f"{usual[400, 'ece']:.0f}% of the time, and ours never less than {worst.min().min():.1f}%."
+    f"{usual[400, 'ece']:.0f}% of the time, and ours at least "
+    f"{worst.loc['ece'].min():.1f}% of the time."
 )
 
 # %% [markdown]
@@ -153,6 +154,6 @@ say(
 # ## Limits
 #
 # Honest intervals for ECE are wide: a few hundred images cannot resolve a difference of one point.
-# The gap and NLL have no bins and no floor, and resolve far smaller effects. The gap is blind to
+# The overconfidence and NLL have no bins and no floor, and resolve far smaller effects. The first is blind to
 # errors in both directions that cancel, and NLL also rewards accuracy. Our intervals for ECE are
 # checked by this simulation, and not proved.

@@ -365,7 +365,7 @@ assert stored.direction("uc-tpt", "nll", "zero-shot") == "higher"
 assert study.stored.clip("main", "RN50").interval("uc-tpt", "accuracy", "zero-shot").value > 0
 study.finding(
     f"**On our images UC-TPT is less accurate than zero-shot**, by {-accuracy.value:.1f} points, and "
-    "its NLL is worse. The drop is only just beyond chance, and our few images with RN50 point the other way. "
+    "its NLL is worse. The drop is only just beyond chance, and our sample with RN50 points the other way. "
     "Our sample may also exaggerate it: O-TPT's fixed prompt loses "
     f"{-control:.1f} points on these images, and only {-whole:.1f} on the complete sets."
 )

@@ -7,8 +7,9 @@
 #
 # ## The protocol
 #
-# The loss is [UC-TPT's own](01_one_step.ipynb "eq-total") and the comparison is [the paired difference](09_main_results.ipynb "eq-paired"). One thing changes: on ImageNet's
-# variants the papers use a smaller λ. The library selects it from the dataset's name.
+# The loss is [UC-TPT's own](01_one_step.ipynb "eq-total") and the comparison is [the paired difference](09_main_results.ipynb "eq-paired"). One thing changes. Under
+# *natural shift*, meaning on ImageNet's four variants, O-TPT and A-TPT give their regularisers a smaller
+# weight λ. The library selects it from the dataset's name.
 
 # %% tags=["hide-cell"]
 # On Colab, this fetches the project and installs it beside Colab's own packages.
@@ -47,8 +48,8 @@ study = Study(profile)
 study.record("domain-shift", "natural-shift", "biomedical", "remote-sensing")
 
 # %% [markdown]
-# The paper's Appendix D gives O-TPT 18 and then 2, and A-TPT 80 and then 10. It gives no second
-# value for UC-TPT. We follow A-TPT's, as the paper does for the first.
+# The paper gives UC-TPT the same usual weight as A-TPT, and names none for natural shift. So we take
+# A-TPT's there too.
 
 # %%
 weights = {
@@ -63,7 +64,8 @@ show(pd.DataFrame(weights, ["usual", "natural shift"]), "The regularisers' weigh
 # ### Figure 12
 #
 # PACS ([Li et al., 2017](../book/references.bib "li2017pacs")) shows seven classes as photographs, paintings, cartoons and sketches. The
-# paper's bars give UC-TPT a lower ECE than O-TPT on every domain.
+# paper's bars give UC-TPT a lower ECE than O-TPT on every domain. Our images are too few for ECE, so
+# the first table has the confidence and the NLL in its place.
 
 # %% tags=["hide-input"]
 study.claims("Figure 12")

@@ -197,7 +197,7 @@ show(table, f"Each method minus zero-shot. {rivals.source} {INTERVALS}")
 
 # %% [markdown]
 # Those methods see one image at a time. TDA also learns from the test images that came before, so it stands
-# apart. [Your own method](19_your_method.ipynb) has it on the complete test sets. Our Pets images are from that set's training split.
+# apart. [Your own method](19_your_method.ipynb) has it on the complete test sets.
 
 # %% tags=["hide-input"]
 streams = Results(study.reproduction("ablation-streams"), {"tda": "tda"})

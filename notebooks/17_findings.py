@@ -5,7 +5,7 @@
 # *Test-time prompt tuning* (TPT) takes one gradient step on that prompt for each image, to make CLIP surer about 64
 # random crops of it. That leaves CLIP overconfident. R-TPT, C-TPT, O-TPT and A-TPT are variants of TPT.
 #
-# *Uncertainty-calibrated* TPT (UC-TPT) gives each crop a weight, its *gate*, and adds to the loss a *regulariser* that pushes
+# *Uncertainty-calibrated* TPT (UC-TPT) gives uncertain crops less weight, through a *gate*, and adds to the loss a *regulariser* that pushes
 # the classes apart. Its paper claims that it is the best *calibrated* of them all: of the answers that it gives with a
 # confidence of 70%, about 70% are right. The expected calibration error (ECE) measures how far a method falls short of that.
 # UC-TPT has no public code, so we built it from the paper, and ran it with the same CLIP ViT-B/16 on samples of three of the paper's ten test sets.
@@ -24,9 +24,9 @@
 #
 # **What does not**
 #
-# - The paper says that UC-TPT is a little more accurate than plain CLIP. On our sample it is nearly 4 points less accurate,
-#   mostly on EuroSAT. Nor does it beat O-TPT in [log-likelihood](09_main_results.ipynb#table-7). More images could still
-#   overturn both verdicts, and every tuned method in the table below loses some accuracy on this sample.
+# - The paper says that UC-TPT is a little more accurate than plain CLIP, and has a better [log-likelihood](09_main_results.ipynb#table-7)
+#   than O-TPT. On our sample it is nearly 4 points less accurate, mostly on EuroSAT, and its log-likelihood is no better.
+#   Every tuned method in the table below loses some accuracy on this sample, so the complete sets could overturn this.
 # - The paper says that UC-TPT loses 20 points of accuracy without its gate, as a mean over several sets. We tried EuroSAT
 #   alone, and find [no such drop](12_ablating_the_loss.ipynb#table-5).
 # - The paper makes the prompt depend on the image, by adding one number to each token. CLIP's LayerNorm
@@ -70,7 +70,7 @@ study = Study(profile)
 # %% [markdown]
 # The table is our Table 1 beside the paper's. *Zero-shot* is plain CLIP. A small sample makes the ECE come out too high, so
 # we give the *overconfidence*: mean confidence minus accuracy. The last two columns are different measures, so compare the
-# methods within each.
+# methods within each. The paper's accuracy for R-TPT is probably the one before tuning.
 
 # %% tags=["hide-input"]
 say(table_1(study))
@@ -105,12 +105,12 @@ assert SEED_MARGIN == 0.6
 # %% [markdown]
 # ## What the paper does not say
 #
-# - **A prompt that never sees the image nearly matches the published ECE.** C-TPT, O-TPT and A-TPT have regularisers too. One step on a method's
-#   regulariser alone gives a fixed prompt, which runs as fast as plain CLIP, so we ran these on three complete test sets. Each comes
-#   within [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of its method's published mean ECE, though three
-#   of the four are about 2 points less accurate. Plain CLIP has a lower ECE than any of them.
-# - **It is the regulariser that lowers the confidence of EuroSAT's errors**, where the paper credits the gate. With the gate and no
-#   regulariser, that confidence [falls only to 81%](15_what_holds.ipynb#what-softens-the-confident-errors).
+# - **A prompt that never sees the image nearly matches the published ECE.** C-TPT, O-TPT and A-TPT have regularisers, as UC-TPT has.
+#   One step on a regulariser alone, taken over all classes, gives a fixed prompt that runs as fast as plain CLIP. On three
+#   complete test sets, each of the four comes within [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of its method's mean ECE
+#   in Table 1. All but A-TPT's are about 2 points below their methods' published accuracy, and plain CLIP has a lower ECE than any of them.
+# - **The regulariser does most to lower the confidence of EuroSAT's errors**, where the paper credits the gate. Without the regulariser,
+#   that confidence [falls from 88% only to 81%](15_what_holds.ipynb#what-softens-the-confident-errors), and not to 68%.
 # - **The paper seems to use two versions of A-TPT.** Its Table 1 [fits A-TPT's released script](15_what_holds.ipynb#the-sign-of-a-tpt),
 #   which pulls the classes together. Its Table 13 fits A-TPT as described, which pushes them apart. Our row above is the
 #   second version, so it need not match the paper's.
@@ -119,20 +119,27 @@ assert SEED_MARGIN == 0.6
 #
 # Most claims say that one method has a lower figure than another.
 #
-# - **On a complete test set** we have the paper's own images, so only the random crops separate its figures
-#   from ours. The claim *reproduces* if our difference is within 0.6 points of the published one. That margin
-#   is twice the largest standard deviation over seeds in the paper's Table 14; our runs with other seeds
-#   are too small to check it.
+# - **On a complete test set** we have the paper's own images, so chance enters only through the random crops.
+#   The claim *reproduces* if our difference between the two methods is within 0.6 points of the published one. That margin
+#   is twice the largest standard deviation over seeds in the paper's Table 14. By
+#   [our own seeds](11_prompts_and_seeds.ipynb#finding) it is a narrow one, so a near miss may be chance.
 # - **On a subset** we use the 95% interval of our difference. The claim *reproduces* if the interval lies on
 #   the paper's side of zero. It *does not reproduce* if the interval lies on the other side, or includes zero
 #   but not the published difference. Otherwise we have *too few images to tell*, which is no evidence
 #   against it.
 #
+# A claim about a mean over datasets is judged on those that we have. A claim about one dataset that we lack
+# is *not tested*.
+#
 # ## Claims about results
 #
 # Each links to the published figures and ours, in the chapter that explains its terms. RN50 is the paper's
-# second CLIP model, and a *view* is one of an image's 64 crops. Our samples can often resolve a difference in
-# overconfidence, but seldom one in ECE, so two claims that sound alike may have different verdicts.
+# second CLIP model, and a *view* is one of an image's 64 crops. UC-TPT sets a view's gate from three *uncertainties*.
+# Its loss moves the view's entropy toward a *target*, where TPT's moves it toward zero. Since the paper's way of
+# conditioning the prompt on the image has no effect, we test those claims with a repair of our own.
+#
+# Our samples can often resolve a difference in overconfidence, but seldom one in ECE, so two claims that sound
+# alike may have different verdicts.
 
 # %% tags=["hide-input"]
 if profile != "cpu":
@@ -146,9 +153,12 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
     say("\n".join([f"**{heading} ({len(lines)})**", "", *lines]))
 
 # %% [markdown]
-# Two more claims are of another kind. That UC-TPT costs little more than O-TPT, as in
+# Some claims are of another kind. That UC-TPT costs little more than O-TPT, as in
 # [Table 9](14_cost.ipynb#table-9), reproduces on a CPU. That its ECE varies least from seed to seed, as in
-# [Table 14](11_prompts_and_seeds.ipynb#table-14), cannot be settled by three seeds.
+# [Table 14](11_prompts_and_seeds.ipynb#table-14), cannot be settled by three seeds. That it hardly moves the mean
+# similarity between classes, as in [Figure 5](08_topology.ipynb#figure-5), is not what we see: it moves that mean nearly as
+# far as O-TPT does. Apart from that difference, it changes the similarities no less than O-TPT.
+#
 # [Where each table and figure is](../book/coverage.md) says what the untested claims need.
 #
 # ## Claims that mathematics settles
@@ -169,6 +179,6 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
 #
 # UC-TPT has no public code, so all of this tests our reading of the paper. No setting was tuned on
 # these labels. Our ablations are on EuroSAT, where the paper's are means over several sets. The intervals are
-# not corrected for the number of claims. Our zero-shot accuracy is up to a point above the paper's, on the same
-# images, and [we cannot explain why](09_main_results.ipynb#zero-shot). The published tables also differ from each other in places, which
+# not corrected for the number of claims. On the complete test sets our zero-shot accuracy is up to a point above
+# the paper's, which is more than the margin, and [we cannot explain why](09_main_results.ipynb#zero-shot). The published tables also differ from each other in places, which
 # [Do the published tables agree?](16_published.ipynb) lists.

@@ -56,7 +56,8 @@ study = Study(profile)
 # must still name one of the ten for a stranger, so the best it can do is to be unsure.
 #
 # The *AUROC* is the chance that a known photograph gets more confidence than a stranger does. It is 1
-# if a threshold can part them perfectly, and 0.5 for a coin.
+# if a threshold can part them perfectly, and 0.5 for a coin. CoTS is
+# [a later rival](15_what_holds.ipynb#other-rivals), which takes TPT's step and then rescales the logits.
 
 # %% tags=["hide-input"]
 (stored,) = study.reproduction("strangers")

@@ -123,8 +123,8 @@ runs = [
 # %% [markdown]
 # ## The table and the figure
 #
-# `methods` chooses, orders and renames the rows. TDA learns from the earlier test images, so it stands
-# apart. The caption, which names the model, the data, the settings and the hardware, is left out here.
+# `methods` chooses, orders and renames the rows. [TDA](19_your_method.ipynb) learns from the earlier test
+# images, so it stands apart, marked with a dagger. The caption, which names the model, the data, the settings and the hardware, is left out here.
 
 # %%
 shown = {"zero-shot": None, "tpt": None, "uc-tpt": None, "ours": "Rényi (ours)", "tda": None}

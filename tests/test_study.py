@@ -1,5 +1,6 @@
 """The list of experiments, recording it, and comparing its results."""
 
+import shutil
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,7 @@ from uctpt_book.compat.findings import effect, overconfidence, sample
 from uctpt_book.costs import slope
 from uctpt_book.everyday import everyday, known_and_strangers
 from uctpt_book.experiments import EXPERIMENTS, PROFILES
-from uctpt_book.means import mean_text
+from uctpt_book.means import mean_text, seed_deviation
 from uctpt_book.names import WRITTEN, written
 from uctpt_book.plots import pareto_front
 from uctpt_book.published import published, results_folder
@@ -191,6 +192,23 @@ def test_an_interval_stops_at_what_is_possible_and_a_constant_has_none():
     assert mean_text([0.0] * 50) == "0.00"
     # No hit in 50 tries still allows a share of 1 - 0.025 ** (1 / 50).
     assert mean_text([False] * 50) == "0.00 [0.00, 0.07]"
+
+
+def test_two_seeds_on_a_sample_give_the_spread_of_a_whole_sets_accuracy():
+    random = np.random.default_rng(0)
+    chance = random.beta(0.2, 0.1, 4000)  # of being right, for each image
+    correct = (random.random((500, len(chance))) < chance).astype(float)  # [seeds, images]
+    found = seed_deviation(correct[0, :2000], correct[1, :2000], len(chance))
+    assert found == pytest.approx(correct.mean(1).std(), rel=0.15)
+    # One image in four changes by 2, so each has a variance of 1/2, and a mean of 50 has 1/100.
+    assert seed_deviation(np.array([2, 5, 5, 7]), np.array([0, 5, 5, 7]), 50) == pytest.approx(0.1)
+
+
+def test_a_caption_says_that_the_stored_pets_are_training_images(tmp_path):
+    folder, rows = MEASURED / "cpu/unseen/ViT-B-16_pets", {"zero-shot": "zero-shot"}
+    assert "Pets (296 training images)" in Results([uctpt.load_run(folder)], rows).source
+    own = shutil.copytree(folder, tmp_path / "measured/colab/unseen/ViT-B-16_pets")
+    assert "Pets (296 of 3,669 images)" in Results([uctpt.load_run(own)], rows).source
 
 
 def made_up_scores(row, images=12):

@@ -62,6 +62,8 @@ class Results(Lineup):
         for run, column, paths in zip(self.runs, self.columns, self.paths, strict=True):
             size = run.manifest["dataset"]["size"]
             count = f"{len(paths):,} of {size:,}" if len(paths) < size else f"{size:,}"
+            if _has_training_images(run):
+                count = f"{len(paths):,} training"
             sets.append(f"{self.titles[column]} ({count} images)")
         data, hardware = ", ".join(dict.fromkeys(sets)), processors(self.runs)
         precisions = list(dict.fromkeys(run.manifest["precision"] for run in self.runs))
@@ -179,6 +181,12 @@ class Results(Lineup):
                 "share sharpened": errors.confidence > errors.confidence_before,
             }
         )
+
+
+def _has_training_images(run: Run) -> bool:
+    """In the records that come with the book, Pets' training images stand in for its test set."""
+    is_stored = run.folder.parent.parent.match("measured/cpu")
+    return is_stored and run.manifest["dataset"]["name"] == "pets"
 
 
 def scores_of(run: Run, method: str, paths: Any = None) -> Scores:

@@ -17,6 +17,7 @@ from uctpt_book.verdicts import NOT_TESTED
 from uctpt_core.report.tables import HEADINGS
 
 INTERVALS = "Brackets are 95% intervals."
+FLOOR = "The last row is what chance alone gives, on average, with this many images. "
 SHARP = ("confidence", "nll", "brier", "accuracy")  # the measures that a subset can speak to
 
 
@@ -81,7 +82,7 @@ class Study(Shelf):
         ece.loc["Perfect calibration"] = floors
         for what, table in {"Accuracy": results.by_dataset("accuracy"), "ECE": ece}.items():
             fold = f"{what} by dataset, with {results.model_title}"
-            show(table, f"{what} in percent. {source}", fold=fold)
+            show(table, f"{what} in percent. {FLOOR if what == 'ECE' else ''}{source}", fold=fold)
 
     def ablation(
         self, name: str, against: str = "uc-tpt", table: str = "", fold: str = ""
