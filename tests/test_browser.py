@@ -38,6 +38,10 @@ HALF_COVERED = """[...document.querySelectorAll('.overflows tbody tr:first-child
     const [name, ...cells] = [...row.children].map(cell => cell.getBoundingClientRect());
     return cells.some(cell => cell.left < name.right - 3 && cell.right > name.right + 3);
 }).map(row => row.innerText)"""
+SQUEEZED_SENTENCES = """[...document.querySelectorAll('article table.table td')].filter(cell => {
+    const {width, right} = cell.getBoundingClientRect();
+    return cell.innerText.length > 60 && (width < 0.75 * innerWidth || right > innerWidth);
+}).map(cell => cell.innerText.slice(0, 40))"""
 RIGHT_EDGE_OF_TABLES = """Math.max(0, ...[...document.querySelectorAll('article table')].map(
     table => table.getBoundingClientRect().right))"""
 
@@ -91,6 +95,7 @@ def test_page(page, name):
         page.evaluate(SETTLE)
         assert page.evaluate(CUT_WITHOUT_HELP) == [], width
     assert page.evaluate(CLIPPED_EQUATIONS) == []
+    assert page.evaluate(SQUEEZED_SENTENCES) == []
     page.set_viewport_size({"width": 700, "height": 800})
     page.emulate_media(media="print")
     page.evaluate(SETTLE)

@@ -1,5 +1,6 @@
 // What the theme lacks: wide tables, enlarged figures, printing, and the order of search results.
 const PRINTED_WIDTH = 640;
+const LONGEST_FIGURE = 30; // in characters; a longer cell is taken for a sentence
 const TABLE_BOXES = "article .scrolls, article .pst-scrollable-table-container";
 
 // A table that is wider than the page says so, and shrinks to fit when printed.
@@ -13,6 +14,14 @@ function measure(box) {
   const pinned = cells[0].offsetWidth, last = cells[cells.length - 1].offsetWidth;
   box.style.setProperty("--pinned", `${pinned}px`);
   box.style.setProperty("--reach", `${width + box.clientWidth - pinned - last}px`);
+}
+
+// On a phone, a table of sentences becomes a list, in which each cell names its column.
+function markSentences(table) {
+  const cells = [...table.querySelectorAll("td")], headings = table.querySelectorAll("thead th");
+  if (!cells.some((cell) => cell.textContent.length > LONGEST_FIGURE)) return;
+  table.classList.add("sentences");
+  for (const cell of cells) cell.dataset.heading = headings[cell.cellIndex].textContent;
 }
 
 function enlarge(image) {
@@ -62,6 +71,7 @@ addEventListener("beforeprint", unfoldForPrinting);
 
 document.addEventListener("DOMContentLoaded", () => {
   if (window.Scorer) improveSearch();
+  document.querySelectorAll("article table.table").forEach(markSentences);
   for (const box of document.querySelectorAll(TABLE_BOXES)) {
     // The box changes with the window, and the table alone when a font or an equation arrives.
     const sizes = new ResizeObserver(() => measure(box));
