@@ -103,8 +103,8 @@ def soft_nearest(text):  # [C, d] to a number: a soft form of A-TPT
     return 0.05 * (cosines / 0.05).logsumexp(1).mean()
 
 
-def best_quarter(u):  # [N] to [N]
-    return (u <= u.quantile(0.25)).float()
+def best_fifth(u):  # [N] to [N]
+    return (u <= u.quantile(0.2)).float()
 
 
 # %% [markdown]
@@ -119,7 +119,7 @@ settings = {name: method(name) for name in ("zero-shot", "tpt", "uc-tpt", "cots"
 settings["Rényi"] = method("tpt", objective=renyi)
 settings["Rényi, halfway"] = method("tpt", objective=renyi, prediction=halfway)
 settings["soft nearest"] = method("tpt", regularisers=[soft_nearest], reg_weight=50)
-settings["hard gate"] = method("uc-tpt", gate=best_quarter)
+settings["hard gate"] = method("uc-tpt", gate=best_fifth)
 
 results = uctpt.Panel(model, classes, settings)(data.chelsea())
 rows = [(one.label, one.confidence) for one in results.values()]
