@@ -46,6 +46,7 @@ import pandas as pd
 
 from uctpt_book.display import show
 from uctpt_book.means import mean_text
+from uctpt_book.names import written
 from uctpt_book.published import published
 from uctpt_book.results import Results
 from uctpt_book.study import INTERVALS, SHARP, Study
@@ -193,7 +194,10 @@ show(pd.DataFrame(a_tpt).T, f"A-TPT's ECE, in percent. {fixed.source}")
 # %% tags=["hide-input"]
 rivals = study.clip("later-rivals")
 table = rivals.table(SHARP, against="zero-shot")
-show(table, f"Each method minus zero-shot. {rivals.source} {INTERVALS}")
+show(table, f"Each method minus zero-shot, as means over the sets. {rivals.source} {INTERVALS}")
+for name, one in rivals.each().items():
+    caption = f"Each method minus zero-shot. {one.source} {INTERVALS}"
+    show(one.table(SHARP, against="zero-shot"), caption, fold=f"The same on {written(name)} alone")
 
 # %% [markdown]
 # Those methods see one image at a time. TDA also learns from the test images that came before, so it stands
@@ -240,14 +244,25 @@ study.finding(
 
 later = study.stored.clip("later-rivals")
 added = {row: later.interval(row, "confidence", "zero-shot").value for row in later.rows}
-assert sorted(added, key=added.get)[-3:] in (["tpt", "zero", "tps"], ["tpt", "tps", "zero"])
-assert 0 < added["mta"] < added["tpt"] and later.images < 100
-assert list(later.each()) == ["eurosat"]
+assert sorted(added, key=added.get)[-3:] == ["tpt", "zero", "tps"]
+assert 0 < added["mta"] < added["tpt"]
+assert list(later.each()) == ["eurosat", "flowers102", "pets"]
 assert {one.direction("tda", "nll", "zero-shot") for one in streams.each().values()} == {"higher"}
 study.finding(
-    f"**Leaving the prompt alone does not prevent overconfidence.** On our {later.images} EuroSAT images, TPS adds "
-    f"{added['tps']:.0f} points of confidence and ZERO {added['zero']:.0f}, where TPT adds {added['tpt']:.0f} "
-    f"and MTA {added['mta']:.0f}. TDA's NLL is worse than zero-shot's on all three of its short streams."
+    f"**Leaving the prompt alone does not prevent overconfidence.** Over our {later.images} images of EuroSAT, "
+    f"Flowers102 and Pets, TPS adds {added['tps']:.0f} points of confidence and ZERO {added['zero']:.0f}, where "
+    f"TPT adds {added['tpt']:.0f} and MTA {added['mta']:.0f}. None of them is clearly more accurate than "
+    "zero-shot. TDA's NLL is worse than zero-shot's on all three of its short streams."
+)
+assert all(later.direction(row, "accuracy", "zero-shot") != "higher" for row in later.rows)
+
+against_uc_tpt = {name: one.direction("soc", "nll", "uc-tpt") for name, one in later.each().items()}
+assert against_uc_tpt == {"eurosat": "lower", "flowers102": "unresolved", "pets": "unresolved"}
+assert later.direction("soc", "nll", "uc-tpt") == "lower"
+study.finding(
+    "**On these images SoC does better than UC-TPT.** Its NLL is lower by "
+    f"{-later.interval('soc', 'nll', 'uc-tpt').value:.2f} on average. The lead is clear on EuroSAT, while on "
+    "Flowers102 and Pets we have too few images to tell."
 )
 
 # %% [markdown]
