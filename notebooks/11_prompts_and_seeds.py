@@ -151,8 +151,8 @@ show(sigma, f"σ in points, as estimated for the complete sets. {two_seeds.sourc
 
 # %% [markdown]
 # On complete sets, we judge a claim by whether UC-TPT's lead over a rival is within 0.6 points of
-# the published lead. The paper's run and ours each have a seed, so chance alone typically puts them
-# $\sqrt{2}\,\sigma$ apart, where $\sigma$ is now that of the lead.
+# the published lead. The paper's run and ours each have a seed, so chance alone typically puts the two
+# leads apart by $\sqrt{2}$ times the lead's own standard deviation.
 
 # %%
 apart = pd.DataFrame(

@@ -93,8 +93,9 @@ show(pd.DataFrame(wins, ["Won by the regulariser, %"]).T, results.source, 1)
 #
 # A *confident error* is a wrong answer to which zero-shot gives a confidence above 0.8, and a step
 # *softens* it by lowering that. By the paper's Table 6, UC-TPT softens every such error on EuroSAT, and the
-# paper puts this down to a low gate. We run all of those errors through each reading that its text allows,
-# and through UC-TPT without its regulariser. [Methods and options](../book/methods.md) defines the readings.
+# paper puts this down to a low gate. We run all of those errors through each reading that its text allows.
+# The last five rows are our own changes: they hold the entropy's target constant ("detached"), or take away the
+# regulariser, the gate or both. [Methods and options](../book/methods.md) defines the readings.
 
 # %% tags=["hide-input"]
 cells = published("uc-tpt-table-06", study.published_folder)
@@ -119,12 +120,14 @@ show(pd.DataFrame(table, names).T, f"Beside Table 6. {errors.source} {INTERVALS}
 # be different versions of it (see below).
 #
 # The paper's mean gate of 0.013 is hard to believe if each view has its own gate, and no reading comes near
-# it. The most trusted view always gets 0.525, so the other 63 would have to average about 0.005. The figure would
+# it. The most trusted view has a normalised uncertainty of 0, which [the gate](07_gate.ipynb) turns into
+# $1 / (1 + e^{-0.1}) = 0.525$, so the other 63 would have to average about 0.005. The figure would
 # make sense if a whole image had one gate, but that could only hand more of the step to the regulariser.
 #
 # The paper's Appendix F gives one more clue: over an image's views, the uncertainty $U$ is about 242, and varies
 # by only 3. It uses the full Jacobian, which takes a backward pass for each view, so we try that on only a few
-# errors. Of our readings, the full Jacobian of the logits comes nearest to those two figures.
+# errors. No reading of ours gives both figures. The full Jacobian of the logits comes nearest, in that its $U$ is
+# in the hundreds and varies by a small share of that.
 
 # %% tags=["hide-input"]
 columns = {
@@ -217,19 +220,24 @@ show(table.T, f"TDA minus zero-shot. {streams.source} {INTERVALS}")
 stored = study.stored.clip("confident-errors")
 after = {row: stored.frame(row).confidence.mean() for row in stored.rows}
 won = regulariser_wins(study.stored.clip("components"))
-assert (
-    won > 0.9
-    and after["no regulariser"] - after["uc-tpt"] > after["zero-shot"] - after["no regulariser"]
-)
+assert won > 0.9
+# Each part lowers the confidence, and the regulariser lowers it further.
+assert stored.direction("no regulariser", "confidence", "no gate, no regulariser") == "lower"
+assert stored.direction("no gate", "confidence", "no regulariser") == "lower"
+assert stored.direction("uc-tpt", "confidence", "no gate") == "lower"
+assert abs(after["no gate, no regulariser"] - after["zero-shot"]) < 0.01
 assert after["uc-tpt"] > paper.confidence_after + 0.05
 assert min(after, key=after.get) == "target detached, no regulariser"
 study.finding(
-    f"**The regulariser, not the gate, softens the confident errors.** Where the two terms pull a coordinate "
-    f"in opposite ways, the step follows the regulariser {won:.0%} of the time on EuroSAT. UC-TPT takes the errors from a confidence of {after['zero-shot']:.2f} to "
-    f"{after['uc-tpt']:.2f}, and without its regulariser only to {after['no regulariser']:.2f}. The paper "
-    f"reports {paper.confidence_after:.2f}. One variant does reach "
-    f"{after['target detached, no regulariser']:.2f} with no regulariser, by treating the entropy's target as "
-    "a constant, but the paper does not describe that."
+    "**The regulariser softens the confident errors more than the gate does.** With neither, their mean "
+    f"confidence stays at {after['zero-shot']:.2f}. Adding the gate takes it to {after['no regulariser']:.2f}, adding "
+    f"the regulariser instead to {after['no gate']:.2f}, and adding both to {after['uc-tpt']:.2f}, where the paper reports "
+    f"{paper.confidence_after:.2f}. One variant does reach {after['target detached, no regulariser']:.2f} with no "
+    "regulariser, by treating the entropy's target as a constant, but the paper does not describe that."
+)
+study.finding(
+    "**The regulariser mostly steers the step.** Where the two terms pull a coordinate in opposite ways, "
+    f"the step follows the regulariser {won:.0%} of the time on EuroSAT."
 )
 
 table_1, released, table_13, slides = a_tpt.values()
@@ -239,7 +247,7 @@ assert 4 * matched < crossed
 study.finding(
     "**Table 1 appears to have A-TPT as its script runs it, and Table 13 as its slides describe it.** Our "
     f"fixed prompts of those two signs come within {matched:.1f} points of the tables' ECEs, on average. "
-    f"With the signs swapped, they miss by at least {crossed:.1f}."
+    f"With the signs swapped, they miss by at least {crossed:.1f} on average."
 )
 
 later = study.stored.clip("later-rivals")
@@ -251,9 +259,10 @@ assert {one.direction("tda", "nll", "zero-shot") for one in streams.each().value
 study.finding(
     f"**Leaving the prompt alone does not prevent overconfidence.** Over our {later.images} images of EuroSAT, "
     f"Flowers102 and Pets, TPS adds {added['tps']:.0f} points of confidence and ZERO {added['zero']:.0f}, where "
-    f"TPT adds {added['tpt']:.0f} and MTA {added['mta']:.0f}. None of them is clearly more accurate than "
-    "zero-shot. TDA's NLL is worse than zero-shot's on all three of its short streams."
+    f"TPT adds {added['tpt']:.0f} and MTA {added['mta']:.0f}. None of these four is clearly more accurate than "
+    "zero-shot. TDA is, on EuroSAT, but its NLL is worse than zero-shot's on all three of its short streams."
 )
+assert streams.each()["eurosat"].direction("tda", "accuracy", "zero-shot") == "higher"
 assert all(later.direction(row, "accuracy", "zero-shot") != "higher" for row in later.rows)
 
 against_uc_tpt = {name: one.direction("soc", "nll", "uc-tpt") for name, one in later.each().items()}

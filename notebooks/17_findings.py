@@ -70,7 +70,7 @@ study = Study(profile)
 # %% [markdown]
 # The table is our Table 1 beside the paper's. *Zero-shot* is plain CLIP. A small sample makes the ECE come out too high, so
 # we give the *overconfidence*: mean confidence minus accuracy. The last two columns are different measures, so compare the
-# methods within each. The paper's accuracy for R-TPT is probably the one before tuning.
+# methods within each. The paper's accuracy for R-TPT equals zero-shot's, and is probably the one before tuning.
 
 # %% tags=["hide-input"]
 say(table_1(study))
@@ -83,8 +83,9 @@ draw(
 
 # The words above must stay true of the stored records.
 main, errors = study.stored.clip("main"), study.stored.clip("confident-errors")
-sure = [errors.frame(row).confidence.mean() for row in ("zero-shot", "uc-tpt", "no regulariser")]
-assert 200 <= main.images < 1000 and [round(100 * value) for value in sure] == [88, 68, 81]
+rows = ("zero-shot", "no regulariser", "no gate", "uc-tpt")
+sure = [errors.frame(row).confidence.mean() for row in rows]
+assert 200 <= main.images < 1000 and [round(100 * value) for value in sure] == [88, 81, 73, 68]
 gap = {method: main.interval(method, "gap", "zero-shot").value for method in PAPER_METHODS[1:]}
 assert 0.4 < gap["uc-tpt"] / gap["tpt"] < 0.6 and sorted(gap, key=gap.get)[-2:] == ["r-tpt", "tpt"]
 assert main.direction("uc-tpt", "gap", "tpt") == "lower"
@@ -108,9 +109,11 @@ assert SEED_MARGIN == 0.6
 # - **A prompt that never sees the image nearly matches the published ECE.** C-TPT, O-TPT and A-TPT have regularisers, as UC-TPT has.
 #   One step on a regulariser alone, taken over all classes, gives a fixed prompt that runs as fast as plain CLIP. On three
 #   complete test sets, each of the four comes within [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of its method's mean ECE
-#   in Table 1. All but A-TPT's are about 2 points below their methods' published accuracy, and plain CLIP has a lower ECE than any of them.
-# - **The regulariser does most to lower the confidence of EuroSAT's errors**, where the paper credits the gate. Without the regulariser,
-#   that confidence [falls from 88% only to 81%](15_what_holds.ipynb#what-softens-the-confident-errors), and not to 68%.
+#   in Table 1. Three of the prompts are about 2 points less accurate than their methods are there, and plain CLIP has a lower ECE
+#   than all four prompts.
+# - **The regulariser does more than the gate to lower the confidence of EuroSAT's errors**, though the paper credits the gate.
+#   That confidence [falls from 88%](15_what_holds.ipynb#what-softens-the-confident-errors) to 81% without the regulariser, to 73% without the gate,
+#   and to 68% with both.
 # - **The paper seems to use two versions of A-TPT.** Its Table 1 [fits A-TPT's released script](15_what_holds.ipynb#the-sign-of-a-tpt),
 #   which pulls the classes together. Its Table 13 fits A-TPT as described, which pushes them apart. Our row above is the
 #   second version, so it need not match the paper's.
@@ -157,7 +160,8 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
 # [Table 9](14_cost.ipynb#table-9), reproduces on a CPU. That its ECE varies least from seed to seed, as in
 # [Table 14](11_prompts_and_seeds.ipynb#table-14), cannot be settled by three seeds. That it hardly moves the mean
 # similarity between classes, as in [Figure 5](08_topology.ipynb#figure-5), is not what we see: it moves that mean nearly as
-# far as O-TPT does. Apart from that difference, it changes the similarities no less than O-TPT.
+# far as O-TPT does. Its slightly smaller shift of the mean is the only reason why it changes the similarities less than
+# O-TPT, which is listed above as reproducing.
 #
 # [Where each table and figure is](../book/coverage.md) says what the untested claims need.
 #

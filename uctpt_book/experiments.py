@@ -120,7 +120,8 @@ _READINGS = {
     "Jacobian of logits": variant(jacobian_of="logits"),
     "top 3 classes": variant(jacobian_classes=3),
 }
-# Every reading that the paper's text allows, to hold against its Table 6 and Appendix F.
+# To hold against the paper's Table 6 and Appendix F: each reading that its text allows, and three
+# changes of our own.
 _TABLE_6 = {
     **_methods(("zero-shot", "o-tpt", "a-tpt", "uc-tpt", "uc-tpt-literal")),
     "vector injection": variant(injection="vector"),
@@ -133,6 +134,11 @@ _TABLE_6 = {
     "target detached": variant(detach_target=True),
     "target detached, no regulariser": variant(detach_target=True, reg_weight=0),
     "no regulariser": variant(reg_weight=0),
+}
+# The paper credits the gate with Table 6, so we also take that away.
+_NO_GATE = {
+    "no gate": variant(gate="none"),
+    "no gate, no regulariser": variant(gate="none", reg_weight=0),
 }
 
 
@@ -158,11 +164,12 @@ EXPERIMENTS: dict[str, Experiment] = {
         siglip={"eurosat": 500},
     ),
     "confident-errors": Experiment(
-        _TABLE_6,
+        _TABLE_6 | _NO_GATE,
         cpu={},
         gpu=("eurosat",),
         models=_WITH_SIGLIP,
         siglip={"eurosat": None},
+        siglip_rows=_TABLE_6,
         stored_in=("table-6",),
         confident_errors=True,
     ),
