@@ -147,16 +147,16 @@ draw(
 # %% tags=["hide-input"]
 stored = study.stored.clip("pets")
 start, rival, ours = (cosines(stored, method) for method in ("zero-shot", "o-tpt", "uc-tpt"))
-on_pets = estimate_mean((ours - rival)["Uneven drift"].to_numpy())
-assert ours.Drift.mean() < rival.Drift.mean() and on_pets.low < 0 < on_pets.high
+saved = 1 - ours.mean() / rival.mean()
+assert 0 < saved["Uneven drift"] < saved.Drift / 3
 assert 0.7 < (start.Mean - ours.Mean).mean() / (start.Mean - rival.Mean).mean() < 1
 for one in study.stored.clip("main").each().values():
     lead = (cosines(one, "uc-tpt") - cosines(one, "o-tpt"))["Uneven drift"]
     assert estimate_mean(lead.to_numpy()).low > 0
 study.finding(
-    "**UC-TPT keeps the neighbourhoods no better than O-TPT does.** On Pets it does drift less, "
-    f"{ours.Drift.mean():.1f} against {rival.Drift.mean():.1f}, but only because the cosines' mean falls "
-    "less far. The two have about the same uneven drift there, and UC-TPT has a little more on our images "
+    "**UC-TPT keeps the neighbourhoods about as well as O-TPT does.** On Pets it drifts "
+    f"{saved.Drift:.0%} less, but mostly because the cosines' mean falls less far. Its uneven drift is only "
+    f"{saved['Uneven drift']:.0%} below O-TPT's there, and a little above it on our images "
     "of Flowers102, Caltech101 and EuroSAT. The paper calls the shift in the mean minimal, but "
     f"we see it fall from {start.Mean.mean():.2f} to {ours.Mean.mean():.2f}."
 )

@@ -263,15 +263,22 @@ study.finding(
     "zero-shot. TDA is, on EuroSAT, but its NLL is worse than zero-shot's on all three of its short streams."
 )
 assert streams.each()["eurosat"].direction("tda", "accuracy", "zero-shot") == "higher"
-assert all(later.direction(row, "accuracy", "zero-shot") != "higher" for row in later.rows)
+more_accurate = [r for r in later.rows if later.direction(r, "accuracy", "zero-shot") == "higher"]
+assert more_accurate == ["soc"]
 
 against_uc_tpt = {name: one.direction("soc", "nll", "uc-tpt") for name, one in later.each().items()}
-assert against_uc_tpt == {"eurosat": "lower", "flowers102": "unresolved", "pets": "unresolved"}
+assert against_uc_tpt == {"eurosat": "lower", "flowers102": "lower", "pets": "unresolved"}
 assert later.direction("soc", "nll", "uc-tpt") == "lower"
+assert later.direction("uc-tpt", "accuracy", "zero-shot") == "lower"
+gain = {row: later.interval(row, "accuracy", "zero-shot").value for row in ("soc", "uc-tpt")}
+on_eurosat = later.each()["eurosat"].interval("soc", "accuracy", "zero-shot").value
+assert on_eurosat > 1.5 * gain["soc"]  # more than half of the three sets' sum
 study.finding(
     "**On these images SoC does better than UC-TPT.** Its NLL is lower by "
-    f"{-later.interval('soc', 'nll', 'uc-tpt').value:.2f} on average. The lead is clear on EuroSAT, while on "
-    "Flowers102 and Pets we have too few images to tell."
+    f"{-later.interval('soc', 'nll', 'uc-tpt').value:.2f} on average, a lead that is clear on EuroSAT and "
+    "Flowers102 but not on Pets. Of the methods that see one image at a time, only SoC is clearly more accurate "
+    f"than zero-shot. It gains {gain['soc']:.1f} points, mostly on EuroSAT, and UC-TPT loses "
+    f"{-gain['uc-tpt']:.1f}."
 )
 
 # %% [markdown]
