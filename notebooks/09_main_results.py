@@ -49,6 +49,7 @@ from uctpt_book import plots
 from uctpt_book.agreement import PublishedFigures
 from uctpt_book.display import draw, show
 from uctpt_book.means import mean_text
+from uctpt_book.published import published
 from uctpt_book.results import Results
 from uctpt_book.study import INTERVALS, Study
 from uctpt_book.verdicts import SEED_MARGIN
@@ -352,26 +353,40 @@ assert [name for name, direction in beside_o_tpt.items() if direction == "lower"
 study.finding(
     "**We cannot yet say that UC-TPT is the best calibrated.** It raises zero-shot's mean confidence by "
     f"only {added['uc-tpt']:.1f} points, against {added['o-tpt']:.1f} for O-TPT and {added['tpt']:.1f} for "
-    "TPT, and it owes that lead over O-TPT to EuroSAT. But it also loses accuracy, so it removes only about "
+    "TPT, and it owes most of that lead over O-TPT to EuroSAT. But it also loses accuracy, so it removes only about "
     "half of the overconfidence that TPT adds. Telling the ECEs apart will take the complete test sets, and "
     f"we have {stored.images} images."
+)
+
+flowers = stored.each()["flowers102"]
+gap = {method: flowers.interval(method, "gap").value for method in ("uc-tpt", "o-tpt")}
+printed = published("uc-tpt-table-01", study.published_folder)
+ece = printed.query("dataset == 'flowers102' and metric == 'ece'").set_index("method").value
+assert flowers.images > stored.images / 2 and abs(ece["uc-tpt"] - ece["o-tpt"]) < 0.2
+assert {flowers.direction("uc-tpt", metric, "o-tpt") for metric in ("gap", "nll")} == {"higher"}
+study.finding(
+    f"**On Flowers102, UC-TPT is more overconfident than O-TPT.** On these {flowers.images} images, our "
+    f"largest sample, its mean confidence is {gap['uc-tpt']:.1f} points above its accuracy, and O-TPT's is "
+    f"{gap['o-tpt']:.1f} above. Its NLL is worse too. The paper gives the two nearly the same ECE on "
+    f"the complete set, {ece['uc-tpt']:.1f} and {ece['o-tpt']:.1f}."
 )
 
 accuracy = stored.interval("uc-tpt", "accuracy", "zero-shot")
 control = stored.interval("regulariser-only", "accuracy", "zero-shot").value
 whole = fixed.interval("o-tpt", "accuracy", "zero-shot").value
-assert accuracy.high < 0 and control < whole < 0
+assert accuracy.high < 0 and whole < 0 and abs(control - whole) < 0.5
 assert stored.direction("uc-tpt", "nll", "zero-shot") == "higher"
 assert study.stored.clip("main", "RN50").interval("uc-tpt", "accuracy", "zero-shot").value > 0
 study.finding(
     f"**On our images UC-TPT is less accurate than zero-shot**, by {-accuracy.value:.1f} points, and "
-    "its NLL is worse. The drop is only just beyond chance, and our sample with RN50 points the other way. "
-    "Our sample may also exaggerate it: O-TPT's fixed prompt loses "
-    f"{-control:.1f} points on these images, and only {-whole:.1f} on the complete sets."
+    "its NLL is worse. The drop is beyond chance, but our sample with RN50 points the other way. "
+    "These images do not seem unusual: O-TPT's fixed prompt loses "
+    f"{-control:.1f} points on them, and {-whole:.1f} on the complete sets."
 )
 
 # %% [markdown]
 # ## Limits
 #
 # Three sets are not the paper's ten, and a fixed prompt only stands in for its method. The intervals are
-# not corrected for the many comparisons on this page.
+# not corrected for the many comparisons on this page. Our samples take the classes in turn, so a large class
+# counts for less in them than in the complete set.

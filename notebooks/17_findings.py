@@ -13,7 +13,9 @@
 # **What we could not settle**
 #
 # - **We can neither confirm nor refute the main claim**, that UC-TPT has the [lowest ECE](09_main_results.ipynb#table-1).
-#   That takes complete test sets. On our few hundred images we cannot tell it from C-TPT, O-TPT or A-TPT.
+#   That takes complete test sets. Over our three samples, about 1,000 images in all, we cannot tell it from C-TPT, O-TPT or A-TPT.
+#   The largest sample, of Flowers102, speaks against the claim: there UC-TPT is clearly more overconfident than O-TPT,
+#   though the paper gives the two nearly the same ECE.
 # - Most of the other claims also need more images, or datasets and weights that we lack.
 #
 # **What reproduces**
@@ -25,7 +27,7 @@
 # **What does not**
 #
 # - The paper says that UC-TPT is a little more accurate than plain CLIP, and has a better [log-likelihood](09_main_results.ipynb#table-7)
-#   than O-TPT. On our sample it is nearly 4 points less accurate, mostly on EuroSAT, and its log-likelihood is no better.
+#   than O-TPT. On our sample it is about 4 points less accurate, mostly on EuroSAT, and its log-likelihood is no better.
 #   Every tuned method in the table below loses some accuracy on this sample, so the complete sets could overturn this.
 # - The paper says that UC-TPT loses 20 points of accuracy without its gate, as a mean over several sets. We tried EuroSAT
 #   alone, and find [no such drop](12_ablating_the_loss.ipynb#table-5).
@@ -85,18 +87,20 @@ draw(
 main, errors = study.stored.clip("main"), study.stored.clip("confident-errors")
 rows = ("zero-shot", "no regulariser", "no gate", "uc-tpt")
 sure = [errors.frame(row).confidence.mean() for row in rows]
-assert 200 <= main.images < 1000 and [round(100 * value) for value in sure] == [88, 81, 73, 68]
+assert 900 < main.images < 1100 and [round(100 * value) for value in sure] == [88, 81, 73, 68]
 gap = {method: main.interval(method, "gap", "zero-shot").value for method in PAPER_METHODS[1:]}
 assert 0.4 < gap["uc-tpt"] / gap["tpt"] < 0.6 and sorted(gap, key=gap.get)[-2:] == ["r-tpt", "tpt"]
 assert main.direction("uc-tpt", "gap", "tpt") == "lower"
 for rival in ("c-tpt", "o-tpt", "a-tpt"):
     assert {main.direction("uc-tpt", metric, rival) for metric in ("gap", "ece")} == {"unresolved"}
+flowers = main.each()["flowers102"]
+assert flowers.images > main.images / 2 and flowers.direction("uc-tpt", "gap", "o-tpt") == "higher"
 assert all(main.interval(method, "accuracy", "zero-shot").value < 0 for method in gap)
 lost = {
     name: -one.interval("uc-tpt", "accuracy", "zero-shot").value
     for name, one in main.each().items()
 }
-assert 3.5 < sum(lost.values()) / 3 < 4 and lost["eurosat"] > sum(lost.values()) / 2
+assert round(sum(lost.values()) / 3) == 4 and lost["eurosat"] > sum(lost.values()) / 2
 verdicts = {claim: study.stored.outcome(claim) for claim in CLAIMS}
 assert {v for c, v in verdicts.items() if (c.item, c.metric) == ("Table 1", "ece")} == {TOO_FEW}
 failed = {(claim.item, claim.metric) for claim, verdict in verdicts.items() if verdict == FAILS}
