@@ -125,10 +125,11 @@ runs = [
 #
 # `methods` chooses, orders and renames the rows. [TDA](19_your_method.ipynb) learns from the earlier test
 # images, so it stands apart, marked with a dagger. The caption, which names the model, the data, the settings and the hardware, is left out here.
+# Add `"ece"` or `"nll"` to `metrics` for more rows; on so few images their last digit varies with the processor.
 
 # %%
 shown = {"zero-shot": None, "tpt": None, "uc-tpt": None, "ours": "Rényi (ours)", "tda": None}
-table = uctpt.compare(runs, metrics=["accuracy", "nll"], methods=shown)
+table = uctpt.compare(runs, metrics=["accuracy"], methods=shown)
 latex = table.latex(label="tab:renyi")
 print("\n".join(line for line in latex.splitlines() if not line.startswith(r"\caption")))
 
@@ -193,7 +194,7 @@ scratch.cleanup()
 # uctpt run patches --split val --methods ours=tpt $OURS --sweep lr=0.001,0.005,0.02 --out sweep
 # uctpt run patches,blurred --methods zero-shot,tpt,uc-tpt,tda,ours=tpt $OURS --set ours.lr=RATE \
 #     --seeds 0,1 --out runs
-# uctpt report runs/patches* runs/blurred* --metrics accuracy,nll \
+# uctpt report runs/patches* runs/blurred* --metrics accuracy \
 #     --methods "zero-shot,tpt,uc-tpt,ours=Rényi (ours),tda" \
 #     --latex --label tab:renyi --plots figures --no-footer --csv predictions.csv
 # ```
