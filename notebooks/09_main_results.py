@@ -49,7 +49,6 @@ from uctpt_book import plots
 from uctpt_book.agreement import PublishedFigures
 from uctpt_book.display import draw, show
 from uctpt_book.means import mean_text
-from uctpt_book.published import published
 from uctpt_book.results import Results
 from uctpt_book.study import INTERVALS, Study
 from uctpt_book.verdicts import SEED_MARGIN
@@ -360,8 +359,7 @@ study.finding(
 
 flowers = stored.each()["flowers102"]
 gap = {method: flowers.interval(method, "gap").value for method in ("uc-tpt", "o-tpt")}
-printed = published("uc-tpt-table-01", study.published_folder)
-ece = printed.query("dataset == 'flowers102' and metric == 'ece'").set_index("method").value
+ece = {method: table_1.figure(method, "flowers102", "ece") for method in gap}
 assert flowers.images > stored.images / 2 and abs(ece["uc-tpt"] - ece["o-tpt"]) < 0.2
 assert {flowers.direction("uc-tpt", metric, "o-tpt") for metric in ("gap", "nll")} == {"higher"}
 study.finding(
