@@ -164,7 +164,7 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
 # [Table 9](14_cost.ipynb#table-9), reproduces on a CPU. That its ECE varies least from seed to seed, as in
 # [Table 14](11_prompts_and_seeds.ipynb#table-14), cannot be settled by three seeds. That it hardly moves the mean
 # similarity between classes, as in [Figure 5](08_topology.ipynb#figure-5), is not what we see: it moves that mean nearly as
-# far as O-TPT does. Its slightly smaller shift of the mean is the only reason why it changes the similarities less than
+# far as O-TPT does. Its slightly smaller shift of the mean is the main reason why it changes the similarities less than
 # O-TPT, which is listed above as reproducing.
 #
 # [Where each table and figure is](../book/coverage.md) says what the untested claims need.
