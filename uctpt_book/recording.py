@@ -48,6 +48,8 @@ if TYPE_CHECKING:
 COST = "cost"
 CONFIDENT = 0.8  # Table 6 looks at errors that begin above this confidence.
 SECONDS_A_ROW = 0.25
+# With this many images to go, storing the text tower's Jacobian saves more than it costs.
+LONG_RUN = 500
 # A model, its rows, and how many images of each dataset it takes.
 Plan = tuple[str, dict[str, Variant], dict[str, int | None]]
 
@@ -354,6 +356,7 @@ class Recorder:
                 subset_seed=0,
                 keep=job.keep,
                 progress=self.progress,
+                store_jacobian=job.complete and self._wanted(job) - self._recorded(job) >= LONG_RUN,
             )
         finally:
             if job.folder.parent.name in REPRODUCTION and (job.folder / MANIFEST).exists():

@@ -46,6 +46,9 @@ def parser() -> argparse.ArgumentParser:
     )
     _bins(sub)
     sub.add_argument("--no-cache", action="store_true", help="do not use the feature cache")
+    sub.add_argument(
+        "--store-jacobian", action="store_true", help="spend minutes and memory to speed a long run"
+    )
 
     sub = command("report", "print the metrics of a run or a folder of runs", _json, _csv)
     sub.add_argument("folder", type=Path, metavar="DIR")

@@ -134,6 +134,7 @@ def run(given: Namespace) -> None:
             sweep=sweep,
             keep=comma_list(given.keep),
             cache=not given.no_cache,
+            store_jacobian=given.store_jacobian,
             **options,
         )
         runs.append(stored)

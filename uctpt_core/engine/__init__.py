@@ -15,5 +15,6 @@ The modules, from the loop down:
 - ``memory``: what a method that learns from earlier images carries on to the next.
 - ``outcome``: the plain records that the others hand on.
 - ``linearised``: a tower's derivatives, taken in chunks to bound the memory.
+- ``tabulated``: the same derivatives from a stored Jacobian, for long runs.
 - ``tangents``: cheaper forward-mode rules for a transformer's layers.
 """

@@ -91,6 +91,16 @@ def point_at(
     return Point(towers, sample, text, layer)
 
 
+def text_by_class(towers: PromptedModel, inputs: Sequence[Tensor], layer: int) -> Linearised:
+    """The text tower with a copy of the inputs for each class, [C, m, w].
+
+    One backward pass then gives every class's own gradient, where a shared prompt gives their sum.
+    """
+    parts, graphs = towers.text_parts(layer, separate=True)
+    copies = [x.expand(len(towers.classes), -1, -1) for x in inputs]
+    return Linearised(parts, copies, graphs, towers.half)
+
+
 def shared_start(towers: PromptedModel, sample: Sample) -> Point:
     """The point before any step, when nothing makes the prompt depend on the image."""
     if towers.kept.text_tower is None:

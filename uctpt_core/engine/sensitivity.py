@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from uctpt_core.engine.linearised import Linearised
-from uctpt_core.engine.point import Point
+from uctpt_core.engine.point import Point, text_by_class
 from uctpt_core.engine.sharing import remember
 from uctpt_core.method.uncertainty import softmax_tangent
 from uctpt_core.seeds import stream
@@ -50,14 +50,9 @@ def _exact_sensitivities(point: Point) -> dict[str, Tensor]:
 
 
 def _logit_jacobians(point: Point) -> Iterator[Tensor]:
-    """Each view's ∂logits/∂P, [C, m·w].
-
-    Every class gets its own copy of the prompt, so one backward pass gives all C rows.
-    """
+    """Each view's ∂logits/∂P, [C, m·w], from one backward pass."""
     towers, classes = point.towers, len(point.text)
-    parts, graphs = towers.text_parts(point.layer, separate=True)
-    copies = [x.expand(classes, -1, -1) for x in point.text_tower.inputs]
-    text = Linearised(parts, copies, graphs, towers.half)
+    text = text_by_class(towers, point.text_tower.inputs, point.layer)
     single_views = towers.image_parts(point.sample.views, chunk=1)
     for index, feature in enumerate(point.image):
         jacobian = text.pull(feature.expand(classes, -1))[0]

@@ -15,6 +15,7 @@ from uctpt_core.classifier import Panel, read_source
 from uctpt_core.data.cache import FeatureCache
 from uctpt_core.data.dataset import Dataset, Item, balanced_order
 from uctpt_core.data.loading import PathLike, load_dataset
+from uctpt_core.engine.tabulated import tabulate_start
 from uctpt_core.errors import InputError, unknown
 from uctpt_core.evaluation.behaviour import undeclared_memory
 from uctpt_core.evaluation.describing import describe_method, describe_run
@@ -51,6 +52,7 @@ def run(
     cache: FeatureCache | bool = True,
     progress: bool = True,
     name: str | None = None,
+    store_jacobian: bool = False,
     **options: Any,
 ) -> Run:
     """Classify a dataset with each method and store the records. What is there is reused.
@@ -76,6 +78,8 @@ def run(
         cache: A :class:`FeatureCache`; or whether to use the default one.
         progress: Show a bar on standard error.
         name: What tables call the dataset, in place of its own name.
+        store_jacobian: First store the text tower's Jacobian, which spares each image its backward
+            passes. It takes minutes, and 4 MB a class with ViT-B/16. Only the rounding changes.
         **options: Fields of :class:`Settings`, for every method. Zero-shot, as the baseline, takes
             only those of the starting prompt.
     """
@@ -109,7 +113,9 @@ def run(
     writer = Writer(Path(out), manifest)
     writer.forget_skipped(writer.skipped - {item.path for item in dataset.items})
     try:
-        _classify(panel, dataset, items, streams, writer, keep, progress and rank == 0)
+        _classify(
+            panel, dataset, items, streams, writer, keep, progress and rank == 0, store_jacobian
+        )
     finally:
         writer.flush()
     writer.merge()
@@ -140,6 +146,7 @@ def _classify(
     writer: Writer,
     keep: Collection[str],
     progress: bool,
+    store_jacobian: bool,
 ) -> None:
     stored = set(load_run(writer.folder).records(columns=[]).itertuples(index=False, name=None))
 
@@ -163,6 +170,9 @@ def _classify(
 
     if progress:
         _suggest_mixed(panel, [names for names in missing.values() if names])
+    if store_jacobian:
+        for name in set().union(*missing.values()):
+            tabulate_start(panel.towers[name], panel.methods[name], progress)
     finished = len(items) - len(paths)
     with tqdm(None, dataset.name, len(items), initial=finished, disable=not progress) as bar:
         for place, item in enumerate(items):
