@@ -170,6 +170,11 @@ def test_results_average_over_datasets_not_over_images(results):
     assert "set3 (3 of 12 images), set12 (12 images)" in results.source
 
 
+def test_the_complete_sets_can_be_taken_alone(results):
+    assert list(results.on_complete_sets().each()) == ["set12"]
+    assert results.each()["set3"].on_complete_sets() is None
+
+
 def test_runs_on_one_dataset_are_compared_on_the_images_they_share(results):
     for run in results.runs:
         run.manifest["dataset"]["name"] = "same"

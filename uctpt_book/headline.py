@@ -10,7 +10,10 @@ from uctpt_book.results import Results
 from uctpt_book.shelf import Shelf
 from uctpt_core.method.presets import PAPER_METHODS
 
-ALT = "For each method, its published change in ECE from zero-shot, and ours in overconfidence."
+ALT = "For each method, a diamond for the published figure and a dot for ours."
+# Each of our rows, and the published row that it is held against.
+ROWS = {method: method for method in PAPER_METHODS[:-1]}
+ROWS |= {"a-tpt-released": "a-tpt", "uc-tpt": "uc-tpt"}
 
 
 def published_table_1(shelf: Shelf, results: Results) -> pd.DataFrame:
@@ -20,41 +23,65 @@ def published_table_1(shelf: Shelf, results: Results) -> pd.DataFrame:
     return cells.pivot_table("value", "method", "metric").loc[list(PAPER_METHODS)]
 
 
+def side_by_side(shelf: Shelf, results: Results, rows: dict[str, str] = ROWS) -> pd.DataFrame:
+    """Accuracy and ECE for each of our ``rows``, as Table 1 has them and as we do."""
+    theirs, columns = published_table_1(shelf, results), {}
+    for metric, heading in {"accuracy": "Accuracy", "ece": "ECE"}.items():
+        columns[f"{heading}, paper"] = [theirs[metric][method] for method in rows.values()]
+        columns[f"{heading}, ours"] = [results.interval(row, metric).value for row in rows]
+    return pd.DataFrame(columns, list(rows))
+
+
 def table_1(shelf: Shelf) -> str:
     """Markdown: our Table 1 beside the paper's, under its caption. A subset's ECE is left out."""
-    results = shelf.clip("main")
-    theirs = published_table_1(shelf, results)
-
-    def ours(metric: str) -> list[str]:
-        return [f"{results.interval(method, metric).value:.1f}" for method in PAPER_METHODS]
-
-    columns = {
-        "Method": list(map(written, PAPER_METHODS)),
-        "Accuracy, paper": [f"{value:.1f}" for value in theirs.accuracy],
-        "Accuracy, ours": ours("accuracy"),
-        "ECE, paper": [f"{value:.1f}" for value in theirs.ece],
-        **({"ECE, ours": ours("ece")} if results.is_complete else {}),
-        "Overconfidence, ours": ours("gap"),
-    }
-    rows = [list(columns), ["---"] * len(columns), *zip(*columns.values(), strict=True)]
-    sets = joined([written(name) for name in results.each()])
-    caption = f"*In percent, as means over {sets}. {results.source}*"
+    results = _best_evidence(shelf)
+    table = side_by_side(shelf, results)
+    if not results.is_complete:
+        table = table.drop(columns="ECE, ours")
+        table["Overconfidence, ours"] = [results.interval(row, "gap").value for row in ROWS]
+    rows = [["Method", *table], ["---"] * (1 + table.shape[1])]
+    rows += [[written(row), *(f"{value:.1f}" for value in table.loc[row])] for row in ROWS]
+    sets = [written(name) for name in results.each()]
+    means = f", as means over {joined(sets)}" if len(sets) > 1 else ""
+    caption = f"*In percent{means}. {results.source}*"
     return "\n".join([*(f"| {' | '.join(row)} |" for row in rows), "", caption])
 
 
 def effects_figure(study: Shelf) -> Figure:
+    """The figures of :func:`table_1`, drawn."""
+    results = _best_evidence(study)
+    return (_draw_complete_sets if results.is_complete else _draw_subsets)(study, results)
+
+
+def _best_evidence(shelf: Shelf) -> Results:
+    """The complete sets if there are any, since only there can our ECE be the paper's."""
+    results = shelf.clip("main")
+    return results.on_complete_sets() or results
+
+
+def _draw_complete_sets(study: Shelf, results: Results) -> Figure:
+    table, places = side_by_side(study, results), range(0, -len(ROWS), -1)
+    colours = [plots.colour(method) for method in ROWS.values()]
+    figure, axes = plots.panels(2, height=3.2, sharey=True)
+    for axis, heading in zip(axes, ("Accuracy", "ECE"), strict=True):
+        theirs, ours = table[f"{heading}, paper"], table[f"{heading}, ours"]
+        axis.hlines(places, theirs, ours, colours, linewidth=1)
+        axis.plot(theirs, places, "D", color="black", fillstyle="none")
+        axis.scatter(ours, places, color=colours)
+        axis.set(xlabel=f"{heading} (%)", yticks=places, yticklabels=list(map(written, ROWS)))
+    sets = joined([written(name) for name in results.each()])
+    figure.suptitle(f"{sets}: published (diamonds) and ours (dots)", fontsize="medium")
+    return figure
+
+
+def _draw_subsets(study: Shelf, results: Results) -> Figure:
     """Each tuned method beside zero-shot: its ECE as published, and our overconfidence."""
-    results, methods = study.clip("main"), PAPER_METHODS[1:]
-    theirs = published_table_1(study, results).ece
+    theirs, methods = published_table_1(study, results).ece, PAPER_METHODS[1:]
     figure, (ece, gap) = plots.panels(2, height=3, sharex=True, sharey=True)
     for place, method in enumerate(methods):
         ece.plot(theirs[method] - theirs["zero-shot"], -place, "D", color="black", fillstyle="none")
-        if results.is_complete:
-            ours = results.interval(method, "ece", "zero-shot").value
-            ece.plot(ours, -place, "o", color=plots.colour(method))
     ece.axvline(0, color="black", linewidth=0.6)
-    title = "Published (diamonds) and ours" if results.is_complete else "Published"
-    ece.set(title=title, xlabel="ECE above\nzero-shot's (points)")
+    ece.set(title="Published", xlabel="ECE above\nzero-shot's (points)")
     added = {method: results.estimate(method, "gap", "zero-shot") for method in methods}
     plots.forest(gap, added, "Overconfidence above\nzero-shot's (points)")
     gap.set_title(f"Ours, on {results.images:,} images")

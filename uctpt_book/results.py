@@ -79,6 +79,11 @@ class Results(Lineup):
             for column in dict.fromkeys(self.columns)
         }
 
+    def on_complete_sets(self) -> "Results | None":
+        """The same rows on the datasets of which they have every image; None if there are none."""
+        runs = [run for one in self.each().values() if one.is_complete for run in one.runs]
+        return replace(self, runs=runs) if runs else None
+
     def add_oracle(self) -> str | None:
         """Add the temperature oracle as a row; or say why it cannot be fitted."""
         for column, scores in zip(self.columns, self.scores("zero-shot"), strict=True):
