@@ -48,6 +48,7 @@ import uctpt_core as uctpt
 from uctpt_book import plots
 from uctpt_book.agreement import PublishedFigures
 from uctpt_book.display import draw, show
+from uctpt_book.headline import ROWS, side_by_side
 from uctpt_book.means import mean_text
 from uctpt_book.results import Results
 from uctpt_book.study import INTERVALS, Study
@@ -62,8 +63,8 @@ table_10 = PublishedFigures("RN50", study.published_folder)
 # %% [markdown]
 # ## On complete test sets
 #
-# A method that needs only one view of each image is cheap enough to run on every test image. We then have
-# the paper's own images, and can put its figures and ours side by side.
+# On a complete test set we have the paper's own images, and can put its figures and ours side by side. The methods
+# that need only one view of each image have all three sets. The tuned methods need 64 views, and have Flowers102.
 #
 # ### Zero-shot
 
@@ -121,12 +122,48 @@ study.finding(
 )
 
 # %% [markdown]
+# ### The tuned methods
+#
+# Only the random crops should separate these figures from the paper's, and they move a figure by
+# [a few tenths of a point](11_prompts_and_seeds.ipynb#finding). We have two versions of A-TPT, which differ in
+# [a sign](15_what_holds.ipynb#the-sign-of-a-tpt). "UC-TPT as printed" drops the two changes that we
+# make to the paper's equations ([Methods and options](../book/methods.md)).
+
+# %% tags=["hide-input"]
+complete = study.stored.clip("main").on_complete_sets()
+whole = side_by_side(study, complete, ROWS | {"uc-tpt-literal": "uc-tpt"})
+show(whole, f"Beside the paper's Table 1, in percent. {complete.source}")
+
+ece, accuracy = whole["ECE, ours"], whole["Accuracy, ours"]
+off = pd.DataFrame({m: whole[f"{m}, ours"] - whole[f"{m}, paper"] for m in ("Accuracy", "ECE")})
+rivals = off.loc[["tpt", "c-tpt", "o-tpt", "a-tpt-released"]].abs()
+assert list(complete.each()) == ["flowers102"] and rivals.max(axis=None) < SEED_MARGIN
+assert abs(off.ECE["r-tpt"]) < SEED_MARGIN < off.Accuracy["r-tpt"]
+study.finding(
+    "**The rivals reproduce.** For TPT, C-TPT, O-TPT and A-TPT with its released sign, our accuracy is within "
+    f"{rivals.Accuracy.max():.1f} points of the paper's, and our ECE within {rivals.ECE.max():.1f}. R-TPT's ECE matches too. "
+    "Its published accuracy is below ours, and almost exactly zero-shot's, here and on the other sets. The paper may have copied the accuracy "
+    "before tuning, which R-TPT's script prints first."
+)
+
+ours = ["uc-tpt", "uc-tpt-literal"]
+assert (off.ECE[ours] > 2 * SEED_MARGIN).all() and (off.Accuracy[ours] < -2 * SEED_MARGIN).all()
+assert ece["uc-tpt"] > ece[["zero-shot", "c-tpt", "o-tpt", "a-tpt", "a-tpt-released"]].max()
+assert ece["uc-tpt-literal"] < ece["uc-tpt"] and accuracy["uc-tpt-literal"] < accuracy["uc-tpt"]
+study.finding(
+    f"**UC-TPT does not.** Its ECE is {off.ECE['uc-tpt']:.1f} points above the published one, which puts it behind "
+    f"C-TPT, O-TPT and A-TPT. Its accuracy is {-off.Accuracy['uc-tpt']:.1f} points below the published one. "
+    "Following the equations as printed lowers the ECE somewhat, and loses still more accuracy."
+)
+
+# %% [markdown]
 # ### What a fixed prompt achieves
 #
 # C-TPT, O-TPT, A-TPT and UC-TPT each add a *regulariser* to their loss, which acts on the classes' text
 # features. A step on the regulariser alone never looks at the image. So it gives one *fixed prompt* for the
-# whole set, and costs what zero-shot does. UC-TPT's regulariser normally uses only the classes predicted for an
-# image's views, so here it runs over all pairs of classes. A-TPT's has the sign of its released script
+# whole set, and costs what zero-shot does. The paper defines UC-TPT's regulariser in two ways. Eq. 20, which we
+# follow elsewhere, uses only the classes predicted for an image's views. Eq. 48, in the appendix, uses all pairs of
+# classes, and so gives a fixed prompt. A-TPT's regulariser has the sign of its released script
 # ([What decides the step?](15_what_holds.ipynb)).
 
 # %% tags=["hide-input"]
@@ -148,6 +185,15 @@ study.finding(
     f"differ by at most {lead['ece'].abs().max():.1f} points, and are far below TPT's published {tpt:.1f}, "
     "though no fixed prompt's is as low as zero-shot's. For C-TPT, O-TPT and UC-TPT, the fixed prompt's accuracy is "
     f"{lost.min():.1f} to {lost.max():.1f} points below the published one, mostly on EuroSAT."
+)
+
+near = {m: both("uc-tpt", m).flowers102 for m in ("accuracy", "ece")}
+assert abs(near["ece"].diff().ours) < SEED_MARGIN and abs(near["accuracy"].diff().ours) < 1
+study.finding(
+    "**The paper may have run the regulariser of its appendix.** On Flowers102, that regulariser's fixed prompt has an "
+    f"accuracy of {near['accuracy'].ours:.1f} and an ECE of {near['ece'].ours:.1f}. These are much nearer to the published "
+    f"{near['accuracy'].published:.1f} and {near['ece'].published:.1f} than our UC-TPT's figures are. We have not run the "
+    'whole method with that regulariser on a complete set; `pairs="all"` selects it.'
 )
 
 # %% [markdown]
@@ -181,8 +227,8 @@ study.finding(
 # %% [markdown]
 # ## Accuracy and calibration
 #
-# The tuned methods need 64 views of each image, and so far we have run them on subsets. These are too small
-# for ECE, so we give the confidence and the NLL in its place.
+# The paper's claims are about means over its sets. Apart from Flowers102 with ViT-B/16, we have run the tuned
+# methods only on subsets. These are too small for ECE, so we give the confidence and the NLL in its place.
 #
 # ### Table 1
 #
@@ -197,9 +243,6 @@ show(table_1.beside(vit).dropna(), caption, fold="Ours beside Table 1, by datase
 study.claims("Table 1")
 
 # %% [markdown]
-# The paper's accuracies for R-TPT are almost exactly zero-shot's. The paper may have copied the accuracy before
-# tuning, which R-TPT's script prints first. So we do not expect ours to match.
-#
 # ### Table 2
 #
 # The averages with CLIP RN50. They are not quite those of Table 10: A-TPT's ECE is 7.54 here and 4.99
@@ -240,7 +283,8 @@ show(table, f"Means over the sets. {vit.source} {INTERVALS}", fold="Every metric
 # ### Figure 8
 #
 # The images are sorted into bins by confidence. Each bar is the accuracy in one bin, under the number of its
-# images. Where it stays below the bin's dash, the method is more confident than it is right.
+# images. Where it stays below the bin's dash, the method is more confident than it is right. Here and in
+# Figure 4a every image counts once, so the set with the most images dominates. The tables weigh the sets equally.
 
 # %% tags=["hide-input"]
 methods = ["zero-shot", "tpt", "a-tpt", "o-tpt", "c-tpt", "uc-tpt"]
@@ -331,7 +375,7 @@ points = {row: vit.estimate(row, "accuracy") | vit.estimate(row, "ece") for row 
 plots.pareto(axis, pd.DataFrame(points).T)
 draw(
     figure,
-    f"On a subset, the order of these points is mostly chance. {vit.source}",
+    f"Where a set is only sampled, the order of these points is mostly chance. {vit.source}",
     "A scatter of methods by ECE and accuracy, with a dotted line through the unbeaten ones.",
 )
 
@@ -340,46 +384,28 @@ draw(
 
 # %% tags=["hide-input"]
 stored = study.stored.clip("main")
-added = {m: stored.interval(m, "confidence", "zero-shot").value for m in ("tpt", "o-tpt", "uc-tpt")}
-beside_o_tpt = {
-    name: one.direction("uc-tpt", "confidence", "o-tpt") for name, one in stored.each().items()
-}
 assert not stored.is_complete and stored.direction("uc-tpt", "ece", "o-tpt") == "unresolved"
-assert added["tpt"] > added["o-tpt"] > added["uc-tpt"] > 0
+assert complete.direction("uc-tpt", "nll", "o-tpt") == "higher"
+study.finding(
+    "**On our one complete set, UC-TPT is not the best calibrated.** On Flowers102 its ECE is "
+    f"{ece['uc-tpt']:.1f}, against {ece['o-tpt']:.1f} for O-TPT and {ece['zero-shot']:.1f} for zero-shot, and its NLL "
+    "is worse than O-TPT's too. Our figures for the rivals match the paper's, so the difference lies in UC-TPT itself, or in our reading of it. "
+    f"The mean over three sets stays open, since we have only {stored.images - complete.images} images of the other two."
+)
+
 over = {m: stored.interval(m, "gap", "zero-shot").value for m in ("tpt", "uc-tpt")}
-assert 0.4 < over["uc-tpt"] / over["tpt"] < 0.6
-assert [name for name, direction in beside_o_tpt.items() if direction == "lower"] == ["eurosat"]
-study.finding(
-    "**We cannot yet say that UC-TPT is the best calibrated.** It raises zero-shot's mean confidence by "
-    f"only {added['uc-tpt']:.1f} points, against {added['o-tpt']:.1f} for O-TPT and {added['tpt']:.1f} for "
-    "TPT, and it owes most of that lead over O-TPT to EuroSAT. But it also loses accuracy, so it removes only about "
-    "half of the overconfidence that TPT adds. Telling the ECEs apart will take the complete test sets, and "
-    f"we have {stored.images} images."
-)
-
-flowers = stored.each()["flowers102"]
-gap = {method: flowers.interval(method, "gap").value for method in ("uc-tpt", "o-tpt")}
-ece = {method: table_1.figure(method, "flowers102", "ece") for method in gap}
-assert flowers.images > stored.images / 2 and abs(ece["uc-tpt"] - ece["o-tpt"]) < 0.2
-assert {flowers.direction("uc-tpt", metric, "o-tpt") for metric in ("gap", "nll")} == {"higher"}
-study.finding(
-    f"**On Flowers102, UC-TPT is more overconfident than O-TPT.** On these {flowers.images} images, our "
-    f"largest sample, its mean confidence is {gap['uc-tpt']:.1f} points above its accuracy, and O-TPT's is "
-    f"{gap['o-tpt']:.1f} above. Its NLL is worse too. The paper gives the two nearly the same ECE on "
-    f"the complete set, {ece['uc-tpt']:.1f} and {ece['o-tpt']:.1f}."
-)
-
-accuracy = stored.interval("uc-tpt", "accuracy", "zero-shot")
-control = stored.interval("regulariser-only", "accuracy", "zero-shot").value
-whole = fixed.interval("o-tpt", "accuracy", "zero-shot").value
-assert accuracy.high < 0 and whole < 0 and abs(control - whole) < 0.5
+lost = {
+    name: -one.interval("uc-tpt", "accuracy", "zero-shot").value
+    for name, one in stored.each().items()
+}
+assert 0.4 < over["uc-tpt"] / over["tpt"] < 0.6 and max(lost, key=lost.get) == "eurosat"
+assert stored.direction("uc-tpt", "accuracy", "zero-shot") == "lower"
 assert stored.direction("uc-tpt", "nll", "zero-shot") == "higher"
 assert study.stored.clip("main", "RN50").interval("uc-tpt", "accuracy", "zero-shot").value > 0
 study.finding(
-    f"**On our images UC-TPT is less accurate than zero-shot**, by {-accuracy.value:.1f} points, and "
-    "its NLL is worse. The drop is beyond chance, but our sample with RN50 points the other way. "
-    "These images do not seem unusual: O-TPT's fixed prompt loses "
-    f"{-control:.1f} points on them, and {-whole:.1f} on the complete sets."
+    "**UC-TPT removes about half of the overconfidence that TPT adds, and costs accuracy.** Over the three sets it is "
+    f"{sum(lost.values()) / 3:.1f} points less accurate than zero-shot, with the largest loss on EuroSAT, and "
+    "its NLL is worse. The drop is beyond chance, but our small sample with RN50 points the other way."
 )
 
 # %% [markdown]

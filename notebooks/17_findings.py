@@ -6,33 +6,37 @@
 # random crops of it. That leaves CLIP overconfident. R-TPT, C-TPT, O-TPT and A-TPT are variants of TPT.
 #
 # *Uncertainty-calibrated* TPT (UC-TPT) gives uncertain crops less weight, through a *gate*, and adds to the loss a *regulariser* that pushes
-# the classes apart. Its paper claims that it is the best *calibrated* of them all: of the answers that it gives with a
-# confidence of 70%, about 70% are right. The expected calibration error (ECE) measures how far a method falls short of that.
-# UC-TPT has no public code, so we built it from the paper, and ran it with the same CLIP ViT-B/16 on samples of three of the paper's ten test sets.
+# the classes apart. A method is *calibrated* if, of the answers that it gives with a confidence of 70%, about 70% are right.
+# The expected calibration error (ECE) measures how far it falls short of that. The paper claims that UC-TPT has the lowest ECE of these methods.
 #
-# **What we could not settle**
+# UC-TPT has no public code, so we built it from the paper, and ran it with the same CLIP ViT-B/16. Of the paper's ten test sets,
+# we ran Flowers102 in full, and samples of Caltech101 and EuroSAT, with 250 images between them.
 #
-# - **We can neither confirm nor refute the main claim**, that UC-TPT has the [lowest ECE](09_main_results.ipynb#table-1).
-#   That takes complete test sets. Over our three samples, about 1,000 images in all, we cannot tell it from C-TPT, O-TPT or A-TPT.
-#   The largest sample, of Flowers102, speaks against the claim: there UC-TPT is clearly more overconfident than O-TPT,
-#   though the paper gives the two nearly the same ECE.
-# - Most of the other claims also need more images, or datasets and weights that we lack.
+# **What does not reproduce**
+#
+# - **UC-TPT's low ECE on Flowers102, with the regulariser from the paper's main text.** The paper reports 4.0%, about the same as O-TPT's.
+#   [We measure 7.8%](09_main_results.ipynb#the-tuned-methods), more than twice O-TPT's. UC-TPT is also 3 points less accurate than plain CLIP,
+#   where the paper has it a little more accurate. The paper's appendix defines the regulariser differently. A step on that version
+#   alone gives an ECE of 4.2%, so it may be the one that the authors ran.
+# - The paper says that UC-TPT has a better [log-likelihood](09_main_results.ipynb#table-7) than O-TPT. We find it worse on Flowers102,
+#   and no better as a mean over our three sets.
+# - The paper says that UC-TPT loses 20 points of accuracy without its gate, as a mean over several sets. We tried EuroSAT
+#   alone, and find [no such drop](12_ablating_the_loss.ipynb#table-5).
+# - To make the prompt depend on the image, the paper adds the same number to every channel of a token. CLIP's LayerNorm
+#   [subtracts that number again](05_conditioning.ipynb), so it has no effect.
 #
 # **What reproduces**
 #
-# - TPT makes CLIP overconfident, and UC-TPT [takes back about half of that](09_main_results.ipynb#figure-8).
+# - The rivals' ECEs. On Flowers102, each is within half a point of the published one.
+# - TPT makes CLIP overconfident. Over our three sets, UC-TPT [adds only about half as much overconfidence](09_main_results.ipynb#figure-8).
 # - Where plain CLIP is wrong but over 80% sure about EuroSAT's satellite images, UC-TPT
 #   [lowers the mean confidence](09_main_results.ipynb#table-6) from 88% to 68%. The paper reports a larger fall, to 57%.
 #
-# **What does not**
+# **What we could not settle**
 #
-# - The paper says that UC-TPT is a little more accurate than plain CLIP, and has a better [log-likelihood](09_main_results.ipynb#table-7)
-#   than O-TPT. On our sample it is about 4 points less accurate, mostly on EuroSAT, and its log-likelihood is no better.
-#   Every tuned method in the table below loses some accuracy on this sample, so the complete sets could overturn this.
-# - The paper says that UC-TPT loses 20 points of accuracy without its gate, as a mean over several sets. We tried EuroSAT
-#   alone, and find [no such drop](12_ablating_the_loss.ipynb#table-5).
-# - The paper makes the prompt depend on the image, by adding one number to each token. CLIP's LayerNorm
-#   [subtracts that number again](05_conditioning.ipynb), so it has no effect.
+# - Whether UC-TPT has the [lowest ECE on average](09_main_results.ipynb#table-1) over the ten sets, which is the paper's main claim.
+#   Flowers102 speaks against it, but one set cannot refute it, and our two samples are too small to measure an ECE.
+# - Most of the other claims also need more images, or datasets and weights that we lack.
 
 # %% tags=["hide-cell"]
 # On Colab, this fetches the project and installs it beside Colab's own packages.
@@ -62,24 +66,25 @@ profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 # %% tags=["hide-input"]
 from uctpt_book.claims import CLAIMS, address
 from uctpt_book.display import draw, say
-from uctpt_book.headline import ALT, effects_figure, table_1
+from uctpt_book.headline import ALT, effects_figure, side_by_side, table_1
+from uctpt_book.results import Results
 from uctpt_book.study import Study
 from uctpt_book.verdicts import FAILS, NOT_TESTED, REPRODUCES, SEED_MARGIN, TOO_FEW
-from uctpt_core.method.presets import PAPER_METHODS
 
 study = Study(profile)
 
 # %% [markdown]
-# The table is our Table 1 beside the paper's. *Zero-shot* is plain CLIP. A small sample makes the ECE come out too high, so
-# we give the *overconfidence*: mean confidence minus accuracy. The last two columns are different measures, so compare the
-# methods within each. The paper's accuracy for R-TPT equals zero-shot's, and is probably the one before tuning.
+# The table compares our results on Flowers102 with the paper's Table 1. *Zero-shot* is plain CLIP, which has the lowest ECE in both.
+# A-TPT appears twice: as its authors describe it, and as their released script runs it, with the sign of its regulariser reversed.
+# The paper's row does not say which it is. Our R-TPT is more accurate than published; the paper may have given its accuracy before tuning.
 
 # %% tags=["hide-input"]
 say(table_1(study))
 draw(
     effects_figure(study),
-    "TPT and R-TPT are the worst, in the paper and in our runs. "
-    "Our 95% intervals are too wide to rank the other four.",
+    "UC-TPT is the only method whose ECE lies far from the published one."
+    if profile == "cpu"
+    else "The table's figures.",
     ALT,
 )
 
@@ -87,20 +92,22 @@ draw(
 main, errors = study.stored.clip("main"), study.stored.clip("confident-errors")
 rows = ("zero-shot", "no regulariser", "no gate", "uc-tpt")
 sure = [errors.frame(row).confidence.mean() for row in rows]
-assert 900 < main.images < 1100 and [round(100 * value) for value in sure] == [88, 81, 73, 68]
-gap = {method: main.interval(method, "gap", "zero-shot").value for method in PAPER_METHODS[1:]}
-assert 0.4 < gap["uc-tpt"] / gap["tpt"] < 0.6 and sorted(gap, key=gap.get)[-2:] == ["r-tpt", "tpt"]
-assert main.direction("uc-tpt", "gap", "tpt") == "lower"
-for rival in ("c-tpt", "o-tpt", "a-tpt"):
-    assert {main.direction("uc-tpt", metric, rival) for metric in ("gap", "ece")} == {"unresolved"}
-flowers = main.each()["flowers102"]
-assert flowers.images > main.images / 2 and flowers.direction("uc-tpt", "gap", "o-tpt") == "higher"
-assert all(main.interval(method, "accuracy", "zero-shot").value < 0 for method in gap)
-lost = {
-    name: -one.interval("uc-tpt", "accuracy", "zero-shot").value
-    for name, one in main.each().items()
-}
-assert round(sum(lost.values()) / 3) == 4 and lost["eurosat"] > sum(lost.values()) / 2
+assert [round(100 * value) for value in sure] == [88, 81, 73, 68]
+flowers = main.on_complete_sets()
+assert list(flowers.each()) == ["flowers102"] and main.images - flowers.images == 250
+both = side_by_side(study, flowers)
+ece, accuracy = both["ECE, ours"], both["Accuracy, ours"]
+assert round(ece["uc-tpt"], 1) == 7.8 and ece["uc-tpt"] > 2 * ece["o-tpt"]
+assert round(accuracy["zero-shot"] - accuracy["uc-tpt"]) == 3
+assert (ece - both["ECE, paper"]).drop("uc-tpt").abs().max() < 0.5
+assert ece.idxmin() == both["ECE, paper"].idxmin() == "zero-shot"
+assert accuracy["r-tpt"] > both["Accuracy, paper"]["r-tpt"] + 1
+assert flowers.direction("uc-tpt", "nll", "o-tpt") == "higher"
+appendix = {"fixed": "regulariser-only regularisers=topology pairs=all"}
+fixed = Results(study.reproduction("fixed-prompts"), appendix).each()["flowers102"]
+assert round(fixed.interval("fixed", "ece").value, 1) == 4.2
+gap = {method: main.interval(method, "gap", "zero-shot").value for method in ("tpt", "uc-tpt")}
+assert 0.4 < gap["uc-tpt"] / gap["tpt"] < 0.6 and main.direction("uc-tpt", "gap", "tpt") == "lower"
 verdicts = {claim: study.stored.outcome(claim) for claim in CLAIMS}
 assert {v for c, v in verdicts.items() if (c.item, c.metric) == ("Table 1", "ece")} == {TOO_FEW}
 failed = {(claim.item, claim.metric) for claim, verdict in verdicts.items() if verdict == FAILS}
@@ -111,16 +118,15 @@ assert SEED_MARGIN == 0.6
 # ## What the paper does not say
 #
 # - **A prompt that never sees the image nearly matches the published ECE.** C-TPT, O-TPT and A-TPT have regularisers, as UC-TPT has.
-#   One step on a regulariser alone, taken over all classes, gives a fixed prompt that runs as fast as plain CLIP. On three
-#   complete test sets, each of the four comes within [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of its method's mean ECE
-#   in Table 1. Three of the prompts are about 2 points less accurate than their methods are there, and plain CLIP has a lower ECE
-#   than all four prompts.
+#   One step on a regulariser alone, taken over all classes, gives a *fixed prompt*, which runs as fast as plain CLIP. That let us run
+#   the four prompts on our three test sets in full. Each one's mean ECE is within [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of the
+#   paper's figure for the whole method. All but A-TPT's are about 2 points less accurate than the published methods, and plain CLIP has a
+#   lower ECE than all four.
 # - **The regulariser does more than the gate to lower the confidence of EuroSAT's errors**, though the paper credits the gate.
-#   That confidence [falls from 88%](15_what_holds.ipynb#what-softens-the-confident-errors) to 81% without the regulariser, to 73% without the gate,
-#   and to 68% with both.
+#   Plain CLIP is 88% sure of those errors. That [falls to 81%](15_what_holds.ipynb#what-softens-the-confident-errors) with the gate alone,
+#   to 73% with the regulariser alone, and to 68% with both.
 # - **The paper seems to use two versions of A-TPT.** Its Table 1 [fits A-TPT's released script](15_what_holds.ipynb#the-sign-of-a-tpt),
-#   which pulls the classes together. Its Table 13 fits A-TPT as described, which pushes them apart. Our row above is the
-#   second version, so it need not match the paper's.
+#   which pulls the classes together. Its Table 13 fits A-TPT as described, which pushes them apart.
 #
 # ## How we judge a claim
 #
@@ -145,8 +151,9 @@ assert SEED_MARGIN == 0.6
 # Its loss moves the view's entropy toward a *target*, where TPT's moves it toward zero. Since the paper's way of
 # conditioning the prompt on the image has no effect, we test those claims with a repair of our own.
 #
-# Our samples can often resolve a difference in overconfidence, but seldom one in ECE, so two claims that sound
-# alike may have different verdicts.
+# The claims of Table 1 are about means over sets, so they rest on our two small samples as well as on Flowers102.
+# Samples can often resolve a difference in *overconfidence*, which is mean confidence minus accuracy, but seldom one
+# in ECE. So two claims that sound alike may have different verdicts.
 
 # %% tags=["hide-input"]
 if profile != "cpu":
@@ -186,7 +193,7 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
 # ## Limits
 #
 # UC-TPT has no public code, so all of this tests our reading of the paper. No setting was tuned on
-# these labels. Our ablations are on EuroSAT, where the paper's are means over several sets. The intervals are
+# these labels. The paper does not say which of its two regularisers its tables used. Our ablations are on EuroSAT, where the paper's are means over several sets. The intervals are
 # not corrected for the number of claims. On the complete test sets our zero-shot accuracy is up to a point above
 # the paper's, which is more than the margin, and [we cannot explain why](09_main_results.ipynb#zero-shot). The published tables also differ from each other in places, which
 # [Do the published tables agree?](16_published.ipynb) lists.

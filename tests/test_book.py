@@ -115,16 +115,14 @@ def test_the_contents_follow_the_files_numbers():
 
 def test_the_readme_the_front_page_and_the_findings_give_one_answer(monkeypatch):
     def answer(text):
-        found = re.search(
-            r"\*\*What we could not settle.*?(?=\n\n(?!\*\*What|- ))", text, re.DOTALL
-        )
+        found = re.search(r"\*\*What does not reproduce.*?(?=\n\n(?!\*\*What|- ))", text, re.DOTALL)
         return " ".join(re.sub(r"\]\(.*?\)", "]", found[0]).split())
 
     monkeypatch.chdir(ROOT)
     pages = [(ROOT / name).read_text() for name in ("README.md", "book/intro.md")]
     findings = jupytext.read(ROOT / "notebooks/17_findings.py").cells[0].source + "\n\n"
     (text,) = {answer(page) for page in (*pages, findings)}
-    assert "What reproduces" in text and "What does not" in text
+    assert "What reproduces" in text and "What we could not settle" in text
     assert all(table_1(Study()) in page for page in pages)
 
 
