@@ -27,6 +27,11 @@ def conditioning_acts(settings: Settings, ignores_scalars: bool) -> bool:
     )
 
 
+def has_own_start(towers: PromptedModel, settings: Settings) -> bool:
+    """Whether the text features depend on the image before any step, as CoCoOp's do."""
+    return bool(towers.shift) or conditioning_acts(settings, towers.ignores_scalars)
+
+
 def needs_crops(towers: PromptedModel, settings: Settings) -> bool:
     """Whether any view but the plain one can change the result."""
     if conditioning_acts(settings, towers.ignores_scalars):
@@ -101,7 +106,7 @@ def _tune(
         feature = sample.stages[settings.image_layer - 1]  # Eq. 5
         return [prompt, inject(feature, mapper[0], mapper[1], prompt.shape)]
 
-    if mapper or towers.shift:
+    if has_own_start(towers, settings):
         point = point_at(towers, sample, tower_inputs(), layer, backward=settings.tunes)
     else:
         point = shared_start(towers, sample)

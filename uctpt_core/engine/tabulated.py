@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from uctpt_core.engine.adapt import conditioning_acts, needs_crops
+from uctpt_core.engine.adapt import has_own_start, needs_crops
 from uctpt_core.engine.linearised import Linearised
 from uctpt_core.engine.point import text_by_class
 from uctpt_core.engine.prompted import PromptedModel
@@ -45,7 +45,6 @@ class Tabulated(Linearised):
 def tabulate_start(towers: PromptedModel, settings: Settings, progress: bool = False) -> None:
     """Store the Jacobian, once, if this method takes each image's gradient at the shared start."""
     steps_for_each_image = settings.tunes and needs_crops(towers, settings)
-    has_own_start = towers.shift or conditioning_acts(settings, towers.ignores_scalars)
     is_stored = isinstance(towers.kept.text_tower, Tabulated)
-    if steps_for_each_image and not has_own_start and not is_stored:
+    if steps_for_each_image and not has_own_start(towers, settings) and not is_stored:
         towers.kept.text_tower = Tabulated(towers, progress)
