@@ -1,18 +1,25 @@
 """Our figures beside those that a paper publishes for the same model, method and dataset."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 
-from uctpt_book.published import published
+from uctpt_book.published import printed_name, published
 from uctpt_book.results import Results
 from uctpt_core.report.tables import HEADINGS
 
 # For each model, the table that has it by dataset.
 TABLES = {"ViT-B-16": "uc-tpt-table-01", "RN50": "uc-tpt-table-10", "siglip": "cots-table-12"}
+
+
+def on_printed_sets(results: Results, cells: pd.DataFrame) -> Results:
+    """The same rows on the datasets that a published table has too; on all if they share none."""
+    printed, runs = set(cells.dataset), zip(results.columns, results.runs, strict=True)
+    shared = [run for column, run in runs if printed_name(column) in printed]
+    return replace(results, runs=shared) if shared else results
 
 
 @dataclass
@@ -35,9 +42,15 @@ class PublishedFigures:
 
     def figure(self, method: str, dataset: str, metric: str) -> float | None:
         """The published figure, or None if the table lacks it."""
+        dataset = printed_name(dataset)
         value = self._values.get((method, dataset, metric))
         baseline = self._values.get((self.against, dataset, metric)) if self.against else 0.0
         return None if value is None or baseline is None else value - baseline
+
+    def mean(self, method: str, results: Results, metric: str) -> float:
+        """The published figure as a mean over the datasets of ``results``; NaN if it lacks one."""
+        figures = [self.figure(method, dataset, metric) for dataset in results.each()]
+        return float(pd.Series(figures, dtype=float).mean(skipna=False))
 
     def implied(self, method: str, dataset: str, metric: str) -> float | None:
         """:meth:`figure`; or for the confidence, the accuracy plus the ECE.

@@ -4,6 +4,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from uctpt_book import plots
+from uctpt_book.agreement import TABLES, PublishedFigures, on_printed_sets
 from uctpt_book.names import joined, written
 from uctpt_book.published import published
 from uctpt_book.results import Results
@@ -16,18 +17,11 @@ ROWS = {method: method for method in PAPER_METHODS[:-1]}
 ROWS |= {"a-tpt-released": "a-tpt", "uc-tpt": "uc-tpt"}
 
 
-def published_table_1(shelf: Shelf, results: Results) -> pd.DataFrame:
-    """Table 1's accuracy and ECE for each method, as means over the sets of ``results``."""
-    cells = published("uc-tpt-table-01", shelf.published_folder)
-    cells = cells[cells.dataset.isin(list(results.each()))]
-    return cells.pivot_table("value", "method", "metric").loc[list(PAPER_METHODS)]
-
-
 def side_by_side(shelf: Shelf, results: Results, rows: dict[str, str] = ROWS) -> pd.DataFrame:
-    """Accuracy and ECE for each of our ``rows``, as Table 1 has them and as we do."""
-    theirs, columns = published_table_1(shelf, results), {}
+    """Accuracy and ECE for each of our ``rows``, as the paper has them and as we do."""
+    theirs, columns = PublishedFigures(results.model_name, shelf.published_folder), {}
     for metric, heading in {"accuracy": "Accuracy", "ece": "ECE"}.items():
-        columns[f"{heading}, paper"] = [theirs[metric][method] for method in rows.values()]
+        columns[f"{heading}, paper"] = [theirs.mean(row, results, metric) for row in rows.values()]
         columns[f"{heading}, ours"] = [results.interval(row, metric).value for row in rows]
     return pd.DataFrame(columns, list(rows))
 
@@ -55,7 +49,8 @@ def effects_figure(study: Shelf) -> Figure:
 
 def _best_evidence(shelf: Shelf) -> Results:
     """The complete sets if there are any, since only there can our ECE be the paper's."""
-    results = shelf.clip("main")
+    cells = published(TABLES["ViT-B-16"], shelf.published_folder)
+    results = on_printed_sets(shelf.clip("main"), cells)
     return results.on_complete_sets() or results
 
 
@@ -76,7 +71,7 @@ def _draw_complete_sets(study: Shelf, results: Results) -> Figure:
 
 def _draw_subsets(study: Shelf, results: Results) -> Figure:
     """Each tuned method beside zero-shot: its ECE as published, and our overconfidence."""
-    theirs, methods = published_table_1(study, results).ece, PAPER_METHODS[1:]
+    theirs, methods = side_by_side(study, results)["ECE, paper"], PAPER_METHODS[1:]
     figure, (ece, gap) = plots.panels(2, height=3, sharex=True, sharey=True)
     for place, method in enumerate(methods):
         ece.plot(theirs[method] - theirs["zero-shot"], -place, "D", color="black", fillstyle="none")

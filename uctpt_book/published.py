@@ -41,6 +41,11 @@ def published(name: str, folder: Path) -> pd.DataFrame:
     return cells.astype({"value": float})
 
 
+def printed_name(dataset: str) -> str:
+    """A dataset's name in the tables. Their Food101 is the one with two class names swapped."""
+    return "food101" if dataset == "food101-published" else dataset
+
+
 def published_table(
     name: str, folder: Path, metrics: Sequence[str] | None = None, model: str | None = None
 ) -> pd.DataFrame:

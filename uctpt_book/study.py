@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import pandas as pd
 
 from uctpt_book import plots
+from uctpt_book.agreement import on_printed_sets
 from uctpt_book.blocks import claim_table
 from uctpt_book.claims import CLAIMS, Claim
 from uctpt_book.display import draw, say, show
 from uctpt_book.means import mean_text
 from uctpt_book.names import written
-from uctpt_book.published import AVERAGE, published_table, title_of
+from uctpt_book.published import AVERAGE, published, published_table, title_of
 from uctpt_book.results import Results
 from uctpt_book.shelf import Shelf
 from uctpt_book.verdicts import NOT_TESTED
@@ -52,8 +53,11 @@ class Study(Shelf):
 
     def evidence(self, claim: Claim) -> list[Results]:
         """For each of the paper's models that has them, the runs that test a claim."""
-        found = map(claim.evidence, self.on_clip(claim.experiment))
-        return [results for results in found if results]
+        found = list(filter(None, map(claim.evidence, self.on_clip(claim.experiment))))
+        if not claim.printed:
+            return found
+        cells = published(claim.printed.table, self.published_folder)
+        return [on_printed_sets(results, cells) for results in found]
 
     def published(
         self, name: str, what: str, metrics: Sequence[str] | None = None, model: str | None = None

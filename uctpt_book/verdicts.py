@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uctpt_book.means import estimate_mean
-from uctpt_book.published import AVERAGE, figure, published
+from uctpt_book.published import AVERAGE, figure, printed_name, published
 from uctpt_book.results import Results
 from uctpt_core.evaluation.intervals import Estimate
 
@@ -47,7 +47,7 @@ class Printed:
 
     def figures(self, folder: Path, metric: str, datasets: Sequence[str] = ()) -> Figures:
         """Means over ``datasets`` if the table has them all, and otherwise the table's own."""
-        cells = published(self.table, folder)
+        cells, datasets = published(self.table, folder), list(map(printed_name, datasets))
         on_our_sets = bool(datasets) and set(datasets) <= set(cells.dataset)
         if not on_our_sets:
             datasets = [AVERAGE if AVERAGE in set(cells.dataset) else cells.dataset.iloc[0]]
