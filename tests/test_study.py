@@ -194,6 +194,7 @@ def test_a_mean_has_the_binomial_interval():
 
 def test_an_interval_stops_at_what_is_possible_and_a_constant_has_none():
     assert mean_text([100, 100, 100, 96], digits=0, most=100).endswith(", 100]")
+    assert mean_text([0, 0, 0, 4], digits=0, least=0).startswith("1 [0, ")
     assert mean_text([0.0] * 50) == "0.00"
     # No hit in 50 tries still allows a share of 1 - 0.025 ** (1 / 50).
     assert mean_text([False] * 50) == "0.00 [0.00, 0.07]"

@@ -43,15 +43,18 @@ def seed_deviation(first: np.ndarray, second: np.ndarray, images: int) -> float:
     return math.sqrt(np.mean((first - second) ** 2) / 2 / images)
 
 
-def mean_text(values: Any, digits: int = 2, most: float = math.inf) -> str:
+def mean_text(
+    values: Any, digits: int = 2, most: float = math.inf, least: float = -math.inf
+) -> str:
     """``mean [low, high]`` of one value for each image. Missing values are left out.
 
-    The interval stops at ``most``, which no value can exceed. A constant gets none.
+    The interval stops at ``least`` and ``most``, which no value can pass. A constant gets none.
     """
     given = pd.Series(values).dropna()
     if given.empty:
         return "–"
     found = estimate_mean(given.to_numpy(float))
-    mean, low, high = (f"{x:z.{digits}f}" for x in (found.value, found.low, min(found.high, most)))
+    ends = max(found.low, least), min(found.high, most)
+    mean, low, high = (f"{x:z.{digits}f}" for x in (found.value, *ends))
     is_constant = given.nunique() == 1 and given.dtype != bool
     return mean if is_constant or np.isnan(found.low) else f"{mean} [{low}, {high}]"
