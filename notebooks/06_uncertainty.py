@@ -167,7 +167,8 @@ def shares(results):
 
 results = study.clip("main")
 table = {
-    name: shares(one).apply(mean_text, digits=1, most=100) for name, one in results.each().items()
+    name: shares(one).apply(mean_text, digits=1, least=0, most=100)
+    for name, one in results.each().items()
 }
 caption = "Each term's share, in percent, of the summed standard deviations."
 show(pd.DataFrame(table).T, f"{caption} {results.source} {INTERVALS}")

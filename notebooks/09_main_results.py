@@ -48,11 +48,13 @@ import uctpt_core as uctpt
 from uctpt_book import plots
 from uctpt_book.agreement import PublishedFigures
 from uctpt_book.display import draw, show
-from uctpt_book.headline import ROWS, side_by_side
+from uctpt_book.headline import READINGS, side_by_side
 from uctpt_book.means import mean_text
+from uctpt_book.published import published
 from uctpt_book.results import Results
 from uctpt_book.study import INTERVALS, Study
 from uctpt_book.verdicts import SEED_MARGIN
+from uctpt_core.report.tables import HEADINGS
 
 study = Study(profile)
 study.record("main", "pets", "confident-errors")
@@ -126,12 +128,18 @@ study.finding(
 #
 # Only the random crops should separate these figures from the paper's, and they move a figure by
 # [a few tenths of a point](11_prompts_and_seeds.ipynb#finding). We have two versions of A-TPT, which differ in
-# [a sign](15_what_holds.ipynb#the-sign-of-a-tpt). "UC-TPT as printed" drops the two changes that we
-# make to the paper's equations ([Methods and options](../book/methods.md)).
+# [a sign](15_what_holds.ipynb#the-sign-of-a-tpt). We have four of UC-TPT, because the paper leaves two things open.
+#
+# - **Which regulariser?** A *regulariser* is a term of the loss that acts on the classes' text features. The main text's (Eq. 20) pushes apart only
+#   the classes that are predicted for an image's views. The appendix's (Eq. 48) pushes apart all pairs of classes.
+# - **As printed, or repaired?** Both regularisers are printed as sums over thousands of pairs, which would leave the entropy loss no say. So we
+#   take their mean, and also add a temperature that Eq. 11 seems to lack ([Methods and options](../book/methods.md)).
+#
+# Plain "UC-TPT", here and in the rest of the book, is the main text's with our repairs.
 
 # %% tags=["hide-input"]
 complete = study.stored.clip("main").on_complete_sets()
-whole = side_by_side(study, complete, ROWS | {"uc-tpt-literal": "uc-tpt"})
+whole = side_by_side(study, complete)
 show(whole, f"Beside the paper's Table 1, in percent. {complete.source}")
 
 ece, accuracy = whole["ECE, ours"], whole["Accuracy, ours"]
@@ -146,24 +154,31 @@ study.finding(
     "before tuning, which R-TPT's script prints first."
 )
 
-ours = ["uc-tpt", "uc-tpt-literal"]
-assert (off.ECE[ours] > 2 * SEED_MARGIN).all() and (off.Accuracy[ours] < -2 * SEED_MARGIN).all()
-assert ece["uc-tpt"] > ece[["zero-shot", "c-tpt", "o-tpt", "a-tpt", "a-tpt-released"]].max()
+main_text, (repaired, printed) = READINGS[:2], READINGS[2:]
+assert (off.ECE[main_text] > 3 * SEED_MARGIN).all()
+assert (off.Accuracy[main_text] < -3 * SEED_MARGIN).all()
+assert ece[main_text].min() > ece[["c-tpt", "o-tpt", "a-tpt", "a-tpt-released"]].max()
 assert ece["uc-tpt-literal"] < ece["uc-tpt"] and accuracy["uc-tpt-literal"] < accuracy["uc-tpt"]
 study.finding(
-    f"**UC-TPT does not.** Its ECE is {off.ECE['uc-tpt']:.1f} points above the published one, which puts it behind "
+    f"**The main text's UC-TPT does not.** Its ECE is {off.ECE['uc-tpt']:.1f} points above the published one, which puts it behind "
     f"C-TPT, O-TPT and A-TPT. Its accuracy is {-off.Accuracy['uc-tpt']:.1f} points below the published one. "
     "Following the equations as printed lowers the ECE somewhat, and loses still more accuracy."
+)
+
+assert abs(off.Accuracy[repaired]) < SEED_MARGIN < off.ECE[repaired]
+assert abs(off.ECE[printed]) < SEED_MARGIN < -off.Accuracy[printed] < 1
+assert ece[READINGS].min() > ece[["zero-shot", "o-tpt"]].max()
+study.finding(
+    "**The appendix's comes close.** With our repairs it matches the published accuracy, and its ECE is "
+    f"{off.ECE[repaired]:.1f} points too high. As printed it matches the published ECE, and its accuracy is "
+    f"{-off.Accuracy[printed]:.1f} points too low. None of the four has an ECE as low as O-TPT's or zero-shot's."
 )
 
 # %% [markdown]
 # ### What a fixed prompt achieves
 #
-# C-TPT, O-TPT, A-TPT and UC-TPT each add a *regulariser* to their loss, which acts on the classes' text
-# features. A step on the regulariser alone never looks at the image. So it gives one *fixed prompt* for the
-# whole set, and costs what zero-shot does. The paper defines UC-TPT's regulariser in two ways. Eq. 20, which we
-# follow elsewhere, uses only the classes predicted for an image's views. Eq. 48, in the appendix, uses all pairs of
-# classes, and so gives a fixed prompt. A-TPT's regulariser has the sign of its released script
+# The regularisers of C-TPT, O-TPT, A-TPT and UC-TPT's appendix never look at the image. So a step on one of them alone
+# gives one *fixed prompt* for the whole set, and costs what zero-shot does. A-TPT's regulariser has the sign of its released script
 # ([What decides the step?](15_what_holds.ipynb)).
 
 # %% tags=["hide-input"]
@@ -175,7 +190,7 @@ for metric, heading in {"ece": "ECE", "accuracy": "Accuracy"}.items():
     show(table.rename({"ours": "our fixed prompt"}), caption)
 
 lost = lead["accuracy"].drop("a-tpt")
-tpt = sum(table_1.figure("tpt", name, "ece") for name in fixed.each()) / 3
+tpt = table_1.mean("tpt", fixed, "ece")
 assert (
     lead["ece"].abs().max() < 1.1 and lost.between(1.5, 2.6).all() and lead["accuracy"]["a-tpt"] < 0
 )
@@ -187,13 +202,18 @@ study.finding(
     f"{lost.min():.1f} to {lost.max():.1f} points below the published one, mostly on EuroSAT."
 )
 
-near = {m: both("uc-tpt", m).flowers102 for m in ("accuracy", "ece")}
-assert abs(near["ece"].diff().ours) < SEED_MARGIN and abs(near["accuracy"].diff().ours) < 1
+(alone,) = fixed.each()["flowers102"].scores("uc-tpt")
+same = {}
+for row in (printed, repaired):
+    (full,) = complete.each()["flowers102"].scores(row)
+    assert list(full.paths) == list(alone.paths)
+    same[row] = (full.probabilities.argmax(1) == alone.probabilities.argmax(1)).mean()
+assert same[printed] == 1
 study.finding(
-    "**The paper may have run the regulariser of its appendix.** On Flowers102, that regulariser's fixed prompt has an "
-    f"accuracy of {near['accuracy'].ours:.1f} and an ECE of {near['ece'].ours:.1f}. These are much nearer to the published "
-    f"{near['accuracy'].published:.1f} and {near['ece'].published:.1f} than our UC-TPT's figures are. We have not run the "
-    'whole method with that regulariser on a complete set; `pairs="all"` selects it.'
+    "**On Flowers102, the version of UC-TPT that matches the published ECE is no more than its fixed prompt.** With the appendix's "
+    f"regulariser as printed, the whole method gives the fixed prompt's answer for every one of the {len(alone):,} images. Even with our repairs it does so for "
+    f"{same[repaired]:.0%}. So the paper's ECE on this set can be had without the crops, the uncertainties or the gate. We cannot tell whether the authors "
+    "ran this version: their [Table 5](12_ablating_the_loss.ipynb#table-5) gives the gate a large effect, which it could not have here."
 )
 
 # %% [markdown]
@@ -276,6 +296,34 @@ study.claims("Table 7")
 study.published("uc-tpt-table-07", "six metrics, with CLIP ViT-B/16")
 table = vit.table(["ece", "debiased", "sce", "classwise_sce", "mce", "ace", "brier", "nll"])
 show(table, f"Means over the sets. {vit.source} {INTERVALS}", fold="Every metric, ours")
+
+# %% [markdown]
+# On Flowers102 we can again put the figures side by side.
+
+# %% tags=["hide-input"]
+cells = published("uc-tpt-table-07", study.published_folder).query("dataset == 'flowers102'")
+theirs = cells.pivot(index="method", columns="metric", values="value")
+theirs = theirs[["nll", "brier", "ece", "ace", "sce", "mce"]]
+versions = {"c-tpt": ["c-tpt"], "o-tpt": ["o-tpt"], "a-tpt": ["a-tpt", "a-tpt-released"]}
+table = {}
+for method, rows in (versions | {"uc-tpt": READINGS}).items():
+    table[f"Published: {method}"] = theirs.loc[method]
+    for row in rows:
+        table[f"Ours: {row}"] = pd.Series({m: complete.interval(row, m).value for m in theirs})
+table = pd.DataFrame(table).T
+show(table.rename(columns=HEADINGS), f"Beside the paper's Table 7. {complete.source}")
+
+nll = table.nll
+assert max(abs(nll[f"Ours: {m}"] - theirs.nll[m]) for m in versions) < 0.02
+assert all(complete.direction(row, "nll", "o-tpt") == "higher" for row in READINGS)
+distance = (table - theirs.loc["a-tpt"]).abs().drop(columns=["nll", "ece"])
+assert (distance.loc["Ours: a-tpt"] < distance.loc["Ours: a-tpt-released"]).all()
+study.finding(
+    "Our NLL is within 0.02 of the paper's for all three rivals. For UC-TPT the paper has "
+    f"{theirs.nll['uc-tpt']:.2f}, which is better than O-TPT's. Our best version has {nll.filter(like='Ours: uc-tpt').min():.2f}, "
+    "and all four are worse than O-TPT. A-TPT's Brier score, ACE, SCE and MCE in this table fit the sign of its slides, though its accuracy in Table 1 fits "
+    "the released sign. The paper [may have mixed two runs](16_published.ipynb) of it."
+)
 
 # %% [markdown]
 # ## Reliability
@@ -385,12 +433,11 @@ draw(
 # %% tags=["hide-input"]
 stored = study.stored.clip("main")
 assert not stored.is_complete and stored.direction("uc-tpt", "ece", "o-tpt") == "unresolved"
-assert complete.direction("uc-tpt", "nll", "o-tpt") == "higher"
 study.finding(
-    "**On our one complete set, UC-TPT is not the best calibrated.** On Flowers102 its ECE is "
-    f"{ece['uc-tpt']:.1f}, against {ece['o-tpt']:.1f} for O-TPT and {ece['zero-shot']:.1f} for zero-shot, and its NLL "
-    "is worse than O-TPT's too. Our figures for the rivals match the paper's, so the difference lies in UC-TPT itself, or in our reading of it. "
-    f"The mean over three sets stays open, since we have only {stored.images - complete.images} images of the other two."
+    "**On our one complete set, UC-TPT is not the best calibrated.** On Flowers102 its ECE lies between "
+    f"{ece[READINGS].min():.1f} and {ece[READINGS].max():.1f}, depending on how we read the paper, against {ece['o-tpt']:.1f} for O-TPT and {ece['zero-shot']:.1f} for zero-shot. "
+    "Our figures for the rivals match the paper's. Its ECE for UC-TPT is matched only by a version in which the gate plays no part. "
+    f"The mean over three sets stays open, since we have only {stored.images - complete.images:,} images of the other two."
 )
 
 over = {m: stored.interval(m, "gap", "zero-shot").value for m in ("tpt", "uc-tpt")}
@@ -404,13 +451,14 @@ assert stored.direction("uc-tpt", "nll", "zero-shot") == "higher"
 assert study.stored.clip("main", "RN50").interval("uc-tpt", "accuracy", "zero-shot").value > 0
 study.finding(
     "**UC-TPT removes about half of the overconfidence that TPT adds, and costs accuracy.** Over the three sets it is "
-    f"{sum(lost.values()) / 3:.1f} points less accurate than zero-shot, with the largest loss on EuroSAT, and "
+    f"{-stored.interval('uc-tpt', 'accuracy', 'zero-shot').value:.1f} points less accurate than zero-shot, with the largest loss on EuroSAT, and "
     "its NLL is worse. The drop is beyond chance, but our small sample with RN50 points the other way."
 )
 
 # %% [markdown]
 # ## Limits
 #
-# Three sets are not the paper's ten, and a fixed prompt only stands in for its method. The intervals are
+# Three sets are not the paper's ten, and a fixed prompt only stands in for its method. Among four versions of UC-TPT, one may come near the paper by chance.
+# The intervals are
 # not corrected for the many comparisons on this page. Our samples take the classes in turn, so a large class
 # counts for less in them than in the complete set.

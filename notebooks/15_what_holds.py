@@ -51,6 +51,7 @@ from uctpt_book.names import written
 from uctpt_book.published import published
 from uctpt_book.results import Results
 from uctpt_book.study import INTERVALS, SHARP, Study
+from uctpt_book.verdicts import SEED_MARGIN
 
 study = Study(profile)
 study.record("components", "readings", "later-rivals", "confident-errors", "full-jacobian")
@@ -247,7 +248,7 @@ crossed = min((table_1 - slides).abs().mean(), (table_13 - released).abs().mean(
 flowers = side_by_side(study, study.stored.clip("main").each()["flowers102"])
 accuracy, in_table_1 = flowers["Accuracy, ours"], flowers["Accuracy, paper"]["a-tpt"]
 assert 4 * matched < crossed
-assert (flowers["ECE, ours"] - flowers["ECE, paper"]).filter(like="a-tpt").abs().max() < 0.6
+assert (flowers["ECE, ours"] - flowers["ECE, paper"]).filter(like="a-tpt").abs().max() < SEED_MARGIN
 assert abs(accuracy["a-tpt-released"] - in_table_1) < 1 < accuracy["a-tpt"] - in_table_1
 study.finding(
     "**Table 1 appears to have A-TPT as its script runs it, and Table 13 as its slides describe it.** Our "

@@ -10,14 +10,13 @@
 # The expected calibration error (ECE) measures how far it falls short of that. The paper claims that UC-TPT has the lowest ECE of these methods.
 #
 # UC-TPT has no public code, so we built it from the paper, and ran it with the same CLIP ViT-B/16. Of the paper's ten test sets,
-# we ran Flowers102 in full, and samples of Caltech101 and EuroSAT, with 250 images between them.
+# we ran Flowers102 in full, and samples of Caltech101 and EuroSAT, with 330 images between them.
 #
 # **What does not reproduce**
 #
-# - **UC-TPT's low ECE on Flowers102, with the regulariser from the paper's main text.** The paper reports 4.0%, about the same as O-TPT's.
-#   [We measure 7.8%](09_main_results.ipynb#the-tuned-methods), more than twice O-TPT's. UC-TPT is also 3 points less accurate than plain CLIP,
-#   where the paper has it a little more accurate. The paper's appendix defines the regulariser differently. A step on that version
-#   alone gives an ECE of 4.2%, so it may be the one that the authors ran.
+# - **UC-TPT's low ECE on Flowers102, if we follow the paper's main text.** The paper reports 4.0%, about the same as O-TPT's.
+#   [We measure 6.2%](09_main_results.ipynb#the-tuned-methods) with the equations as printed, and 7.8% with two repairs that they seem to need.
+#   UC-TPT is also 3 to 5 points less accurate than plain CLIP, where the paper has it a little more accurate.
 # - The paper says that UC-TPT has a better [log-likelihood](09_main_results.ipynb#table-7) than O-TPT. We find it worse on Flowers102,
 #   and no better as a mean over our three sets.
 # - The paper says that UC-TPT loses 20 points of accuracy without its gate, as a mean over several sets. We tried EuroSAT
@@ -27,6 +26,8 @@
 #
 # **What reproduces**
 #
+# - **UC-TPT's ECE on Flowers102, if we follow the appendix instead**, which has another formula for the regulariser. We measure 4.2%.
+#   But that regulariser drowns out the rest of the method, so this is no evidence that the gate helps.
 # - The rivals' ECEs. On Flowers102, each is within half a point of the published one.
 # - TPT makes CLIP overconfident. Over our three sets, UC-TPT [adds only about half as much overconfidence](09_main_results.ipynb#figure-8).
 # - Where plain CLIP is wrong but over 80% sure about EuroSAT's satellite images, UC-TPT
@@ -66,8 +67,7 @@ profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 # %% tags=["hide-input"]
 from uctpt_book.claims import CLAIMS, address
 from uctpt_book.display import draw, say
-from uctpt_book.headline import ALT, effects_figure, side_by_side, table_1
-from uctpt_book.results import Results
+from uctpt_book.headline import ALT, READINGS, effects_figure, side_by_side, table_1
 from uctpt_book.study import Study
 from uctpt_book.verdicts import FAILS, NOT_TESTED, REPRODUCES, SEED_MARGIN, TOO_FEW
 
@@ -76,13 +76,16 @@ study = Study(profile)
 # %% [markdown]
 # The table compares our results on Flowers102 with the paper's Table 1. *Zero-shot* is plain CLIP, which has the lowest ECE in both.
 # A-TPT appears twice: as its authors describe it, and as their released script runs it, with the sign of its regulariser reversed.
-# The paper's row does not say which it is. Our R-TPT is more accurate than published; the paper may have given its accuracy before tuning.
+# UC-TPT appears four times: by the main text or the appendix, and with our repairs or as printed. The first of those is what
+# "UC-TPT" means elsewhere. Our R-TPT is more accurate than published; the paper may have given its accuracy before tuning.
 
 # %% tags=["hide-input"]
+if profile != "cpu":
+    say("*This page's prose describes the records that come with the book, and not your run.*")
 say(table_1(study))
 draw(
     effects_figure(study),
-    "UC-TPT is the only method whose ECE lies far from the published one."
+    "Only the main text's versions of UC-TPT have an ECE far from the published one."
     if profile == "cpu"
     else "The table's figures.",
     ALT,
@@ -94,18 +97,15 @@ rows = ("zero-shot", "no regulariser", "no gate", "uc-tpt")
 sure = [errors.frame(row).confidence.mean() for row in rows]
 assert [round(100 * value) for value in sure] == [88, 81, 73, 68]
 flowers = main.on_complete_sets()
-assert list(flowers.each()) == ["flowers102"] and main.images - flowers.images == 250
+assert list(flowers.each()) == ["flowers102"] and main.images - flowers.images == 330
 both = side_by_side(study, flowers)
 ece, accuracy = both["ECE, ours"], both["Accuracy, ours"]
-assert round(ece["uc-tpt"], 1) == 7.8 and ece["uc-tpt"] > 2 * ece["o-tpt"]
-assert round(accuracy["zero-shot"] - accuracy["uc-tpt"]) == 3
-assert (ece - both["ECE, paper"]).drop("uc-tpt").abs().max() < 0.5
+assert ece[READINGS].round(1).tolist() == [7.8, 6.2, 5.0, 4.2]
+assert (accuracy["zero-shot"] - accuracy[READINGS[:2]]).round().tolist() == [3, 5]
+assert (ece - both["ECE, paper"]).drop(READINGS).abs().max() < 0.5
 assert ece.idxmin() == both["ECE, paper"].idxmin() == "zero-shot"
 assert accuracy["r-tpt"] > both["Accuracy, paper"]["r-tpt"] + 1
-assert flowers.direction("uc-tpt", "nll", "o-tpt") == "higher"
-appendix = {"fixed": "regulariser-only regularisers=topology pairs=all"}
-fixed = Results(study.reproduction("fixed-prompts"), appendix).each()["flowers102"]
-assert round(fixed.interval("fixed", "ece").value, 1) == 4.2
+assert {flowers.direction(row, "nll", "o-tpt") for row in READINGS} == {"higher"}
 gap = {method: main.interval(method, "gap", "zero-shot").value for method in ("tpt", "uc-tpt")}
 assert 0.4 < gap["uc-tpt"] / gap["tpt"] < 0.6 and main.direction("uc-tpt", "gap", "tpt") == "lower"
 verdicts = {claim: study.stored.outcome(claim) for claim in CLAIMS}
@@ -121,7 +121,7 @@ assert SEED_MARGIN == 0.6
 #   One step on a regulariser alone, taken over all classes, gives a *fixed prompt*, which runs as fast as plain CLIP. That let us run
 #   the four prompts on our three test sets in full. Each one's mean ECE is within [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of the
 #   paper's figure for the whole method. All but A-TPT's are about 2 points less accurate than the published methods, and plain CLIP has a
-#   lower ECE than all four.
+#   lower ECE than all four. On Flowers102, UC-TPT as its appendix prints it gives the same answer as its fixed prompt for every image.
 # - **The regulariser does more than the gate to lower the confidence of EuroSAT's errors**, though the paper credits the gate.
 #   Plain CLIP is 88% sure of those errors. That [falls to 81%](15_what_holds.ipynb#what-softens-the-confident-errors) with the gate alone,
 #   to 73% with the regulariser alone, and to 68% with both.
@@ -193,7 +193,7 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
 # ## Limits
 #
 # UC-TPT has no public code, so all of this tests our reading of the paper. No setting was tuned on
-# these labels. The paper does not say which of its two regularisers its tables used. Our ablations are on EuroSAT, where the paper's are means over several sets. The intervals are
+# these labels. The paper does not say which of its two regularisers its tables used, and the verdicts above are for the main text's. Our ablations are on EuroSAT, where the paper's are means over several sets. The intervals are
 # not corrected for the number of claims. On the complete test sets our zero-shot accuracy is up to a point above
 # the paper's, which is more than the margin, and [we cannot explain why](09_main_results.ipynb#zero-shot). The published tables also differ from each other in places, which
 # [Do the published tables agree?](16_published.ipynb) lists.

@@ -8,6 +8,7 @@ import pytest
 import uctpt_core as uctpt
 from uctpt_book.agreement import PublishedFigures
 from uctpt_book.claims import CLAIMS
+from uctpt_book.experiments import EXPERIMENTS
 from uctpt_book.headline import ROWS, effects_figure, table_1
 from uctpt_book.results import Results
 from uctpt_book.study import Study
@@ -17,10 +18,11 @@ from uctpt_book.study import Study
 def study_of(tiny, animals, tmp_path, monkeypatch):
     """A study whose runs bear the given datasets' names, each with that many of 12 images."""
     monkeypatch.chdir(Path(__file__).parent)
+    rows = {row: EXPERIMENTS["main"].rows[row] for row in ROWS}
 
     def run(name, images):
         dataset = replace(uctpt.load_dataset(animals), name=name)
-        made = uctpt.run(tiny, dataset, tmp_path / name, list(ROWS), limit=images, views=4)
+        made = uctpt.run(tiny, dataset, tmp_path / name, rows, limit=images, views=4)
         made.manifest["model"]["name"] = "ViT-B-16"
         return made
 

@@ -67,6 +67,10 @@ _LATER = _methods(("soc", "cots", "e-cots", "uc-tpt-cots"))
 _VARIANTS = ("uc-tpt-literal", "a-tpt-released")
 _CONTROLS = ("tpt-sals", "regulariser-only")
 _ALL = _methods((*PAPER_METHODS, *_VARIANTS, *_CONTROLS))
+# The paper defines its regulariser twice. These have the appendix's, over all pairs of classes.
+ALL_PAIRS = {
+    f"{name}, appendix": variant(name, pairs="all") for name in ("uc-tpt", "uc-tpt-literal")
+}
 # ZERO needs crops of its own, without AugMix, which doubles the time of a run on a CPU.
 _ZERO = _methods(["zero"])
 # Table 1, SoC, and the rivals that cost no further pass of a tower.
@@ -189,7 +193,7 @@ EXPERIMENTS: dict[str, Experiment] = {
         confident_errors=True,
     ),
     "main": Experiment(
-        _ALL | _LATER,
+        _ALL | ALL_PAIRS | _LATER,
         cpu={},
         gpu=("imagenet", *_NINE),
         models=(*_BOTH, "siglip"),

@@ -5,6 +5,7 @@ from matplotlib.figure import Figure
 
 from uctpt_book import plots
 from uctpt_book.agreement import TABLES, PublishedFigures, on_printed_sets
+from uctpt_book.experiments import ALL_PAIRS
 from uctpt_book.names import joined, written
 from uctpt_book.published import published
 from uctpt_book.results import Results
@@ -12,9 +13,11 @@ from uctpt_book.shelf import Shelf
 from uctpt_core.method.presets import PAPER_METHODS
 
 ALT = "For each method, a diamond for the published figure and a dot for ours."
+# Either regulariser, with our two repairs or as printed.
+READINGS = ["uc-tpt", "uc-tpt-literal", *ALL_PAIRS]
 # Each of our rows, and the published row that it is held against.
 ROWS = {method: method for method in PAPER_METHODS[:-1]}
-ROWS |= {"a-tpt-released": "a-tpt", "uc-tpt": "uc-tpt"}
+ROWS |= {"a-tpt-released": "a-tpt"} | dict.fromkeys(READINGS, "uc-tpt")
 
 
 def side_by_side(shelf: Shelf, results: Results, rows: dict[str, str] = ROWS) -> pd.DataFrame:
@@ -57,7 +60,7 @@ def _best_evidence(shelf: Shelf) -> Results:
 def _draw_complete_sets(study: Shelf, results: Results) -> Figure:
     table, places = side_by_side(study, results), range(0, -len(ROWS), -1)
     colours = [plots.colour(method) for method in ROWS.values()]
-    figure, axes = plots.panels(2, height=3.2, sharey=True)
+    figure, axes = plots.panels(2, height=3.8, sharey=True)
     for axis, heading in zip(axes, ("Accuracy", "ECE"), strict=True):
         theirs, ours = table[f"{heading}, paper"], table[f"{heading}, ours"]
         axis.hlines(places, theirs, ours, colours, linewidth=1)

@@ -6,7 +6,7 @@ Every run has 64 views and the paper's settings, and nothing is tuned on these l
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from uctpt_book.experiments import EXPERIMENTS, Variant, variant
+from uctpt_book.experiments import ALL_PAIRS, EXPERIMENTS, Variant, variant
 from uctpt_book.precision import EXACT, RESEEDED
 from uctpt_core.data.catalogue import PACS
 from uctpt_core.method.presets import PAPER_METHODS, preset
@@ -49,6 +49,7 @@ def _has_memory(row: Variant) -> bool:
 _TABLE_1 = _named(*PAPER_METHODS)
 _ROWS = {"RN50": _TABLE_1 + _named("a-tpt-released", "regulariser-only")}
 _ROWS["ViT-B-16"] = _ROWS["RN50"] + _named("uc-tpt-literal", "cots", "tpt-sals")
+_MAIN_ROWS = [*_ROWS["ViT-B-16"], *ALL_PAIRS.values()]
 # One step on a regulariser alone, which gives every image the same prompt and needs one view.
 _FIXED = [
     *_named("zero-shot", "regulariser-only"),
@@ -80,7 +81,7 @@ REPRODUCTION: dict[str, list[Recording]] = {
         for precision, seed in (EXACT, RESEEDED)
     ],
     "table-1": [
-        Recording("ViT-B-16", name, _ROWS["ViT-B-16"], keep=("geometry",)) for name in COMPLETE_SETS
+        Recording("ViT-B-16", name, _MAIN_ROWS, keep=("geometry",)) for name in COMPLETE_SETS
     ],
     "clip-ablations": [
         Recording("ViT-B-16", name, _ABLATIONS, images, keep=("geometry", "signs"))
