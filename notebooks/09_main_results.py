@@ -126,7 +126,7 @@ study.finding(
 # %% [markdown]
 # ### The tuned methods
 #
-# Only the random crops should separate these figures from the paper's, and they move a figure by
+# Our random crops are not the paper's, which moves a figure by
 # [a few tenths of a point](11_prompts_and_seeds.ipynb#finding). We have two versions of A-TPT, which differ in
 # [a sign](15_what_holds.ipynb#the-sign-of-a-tpt). We have four of UC-TPT, because the paper leaves two things open.
 #
@@ -196,8 +196,8 @@ assert (
 )
 assert min(fixed_rows, key=lambda row: fixed.interval(row, "ece").value) == "zero-shot"
 study.finding(
-    "**A fixed prompt gives about the published ECE of its method.** Their means over the three sets "
-    f"differ by at most {lead['ece'].abs().max():.1f} points, and are far below TPT's published {tpt:.1f}, "
+    "**A fixed prompt gives about the published ECE of its method.** Each one's mean over the three sets "
+    f"is within {lead['ece'].abs().max():.1f} points of the paper's, and far below TPT's published {tpt:.1f}, "
     "though no fixed prompt's is as low as zero-shot's. For C-TPT, O-TPT and UC-TPT, the fixed prompt's accuracy is "
     f"{lost.min():.1f} to {lost.max():.1f} points below the published one, mostly on EuroSAT."
 )
@@ -210,7 +210,7 @@ for row in (printed, repaired):
     same[row] = (full.probabilities.argmax(1) == alone.probabilities.argmax(1)).mean()
 assert same[printed] == 1
 study.finding(
-    "**On Flowers102, the version of UC-TPT that matches the published ECE is no more than its fixed prompt.** With the appendix's "
+    "**On Flowers102, the version of UC-TPT that matches the published ECE acts as its fixed prompt does.** With the appendix's "
     f"regulariser as printed, the whole method gives the fixed prompt's answer for every one of the {len(alone):,} images. Even with our repairs it does so for "
     f"{same[repaired]:.0%}. So the paper's ECE on this set can be had without the crops, the uncertainties or the gate. We cannot tell whether the authors "
     "ran this version: their [Table 5](12_ablating_the_loss.ipynb#table-5) gives the gate a large effect, which it could not have here."
@@ -321,7 +321,7 @@ assert (distance.loc["Ours: a-tpt"] < distance.loc["Ours: a-tpt-released"]).all(
 study.finding(
     "Our NLL is within 0.02 of the paper's for all three rivals. For UC-TPT the paper has "
     f"{theirs.nll['uc-tpt']:.2f}, which is better than O-TPT's. Our best version has {nll.filter(like='Ours: uc-tpt').min():.2f}, "
-    "and all four are worse than O-TPT. A-TPT's Brier score, ACE, SCE and MCE in this table fit the sign of its slides, though its accuracy in Table 1 fits "
+    "and all four are worse than O-TPT. A-TPT's Brier score, ACE, SCE and MCE in this table fit the sign that its authors describe, though its accuracy in Table 1 fits "
     "the released sign. The paper [may have mixed two runs](16_published.ipynb) of it."
 )
 
@@ -433,10 +433,11 @@ draw(
 # %% tags=["hide-input"]
 stored = study.stored.clip("main")
 assert not stored.is_complete and stored.direction("uc-tpt", "ece", "o-tpt") == "unresolved"
+assert off.ECE[READINGS].min() > off.ECE[["o-tpt", "zero-shot"]].max()
 study.finding(
-    "**On our one complete set, UC-TPT is not the best calibrated.** On Flowers102 its ECE lies between "
+    "**On our one complete set, UC-TPT trails O-TPT and zero-shot by more than the paper reports.** On Flowers102 its ECE lies between "
     f"{ece[READINGS].min():.1f} and {ece[READINGS].max():.1f}, depending on how we read the paper, against {ece['o-tpt']:.1f} for O-TPT and {ece['zero-shot']:.1f} for zero-shot. "
-    "Our figures for the rivals match the paper's. Its ECE for UC-TPT is matched only by a version in which the gate plays no part. "
+    "The rivals' ECEs match the paper's. UC-TPT's matches only in a version whose answers do not depend on the gate. "
     f"The mean over three sets stays open, since we have only {stored.images - complete.images:,} images of the other two."
 )
 
@@ -452,7 +453,7 @@ assert study.stored.clip("main", "RN50").interval("uc-tpt", "accuracy", "zero-sh
 study.finding(
     "**UC-TPT removes about half of the overconfidence that TPT adds, and costs accuracy.** Over the three sets it is "
     f"{-stored.interval('uc-tpt', 'accuracy', 'zero-shot').value:.1f} points less accurate than zero-shot, with the largest loss on EuroSAT, and "
-    "its NLL is worse. The drop is beyond chance, but our small sample with RN50 points the other way."
+    "its NLL is worse. With ViT-B/16 that loss of accuracy is beyond chance, but our small sample with RN50 shows a gain."
 )
 
 # %% [markdown]

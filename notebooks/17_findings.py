@@ -10,13 +10,15 @@
 # The expected calibration error (ECE) measures how far it falls short of that. The paper claims that UC-TPT has the lowest ECE of these methods.
 #
 # UC-TPT has no public code, so we built it from the paper, and ran it with the same CLIP ViT-B/16. Of the paper's ten test sets,
-# we ran Flowers102 in full, and samples of Caltech101 and EuroSAT, with 330 images between them.
+# we ran Flowers102 in full, and samples of Caltech101 and EuroSAT, with 330 images between them. That is too little to settle the claim.
+# On Flowers102, whether we get the paper's ECE depends on which of its two formulas for the regulariser we use.
 #
 # **What does not reproduce**
 #
-# - **UC-TPT's low ECE on Flowers102, if we follow the paper's main text.** The paper reports 4.0%, about the same as O-TPT's.
-#   [We measure 6.2%](09_main_results.ipynb#the-tuned-methods) with the equations as printed, and 7.8% with two repairs that they seem to need.
-#   UC-TPT is also 3 to 5 points less accurate than plain CLIP, where the paper has it a little more accurate.
+# - **UC-TPT's low ECE on Flowers102, with the main text's regulariser.** The paper reports 4.0%, about the same as O-TPT's.
+#   [We measure 6.2%](09_main_results.ipynb#the-tuned-methods) with the equations as printed. They seem to need two *repairs*, a mean in place of a sum
+#   and a missing temperature, and with those we measure 7.8%. UC-TPT is also 3 to 5 points less accurate than plain CLIP, where the paper has it
+#   a little more accurate.
 # - The paper says that UC-TPT has a better [log-likelihood](09_main_results.ipynb#table-7) than O-TPT. We find it worse on Flowers102,
 #   and no better as a mean over our three sets.
 # - The paper says that UC-TPT loses 20 points of accuracy without its gate, as a mean over several sets. We tried EuroSAT
@@ -26,8 +28,8 @@
 #
 # **What reproduces**
 #
-# - **UC-TPT's ECE on Flowers102, if we follow the appendix instead**, which has another formula for the regulariser. We measure 4.2%.
-#   But that regulariser drowns out the rest of the method, so this is no evidence that the gate helps.
+# - **UC-TPT's ECE on Flowers102, with the appendix's regulariser as printed.** We measure 4.2%, or 5.0% with our repairs.
+#   As printed, that regulariser drowns out the rest of the method, so the match is no evidence that the gate helps.
 # - The rivals' ECEs. On Flowers102, each is within half a point of the published one.
 # - TPT makes CLIP overconfident. Over our three sets, UC-TPT [adds only about half as much overconfidence](09_main_results.ipynb#figure-8).
 # - Where plain CLIP is wrong but over 80% sure about EuroSAT's satellite images, UC-TPT
@@ -36,7 +38,7 @@
 # **What we could not settle**
 #
 # - Whether UC-TPT has the [lowest ECE on average](09_main_results.ipynb#table-1) over the ten sets, which is the paper's main claim.
-#   Flowers102 speaks against it, but one set cannot refute it, and our two samples are too small to measure an ECE.
+#   Our ECE on Flowers102 is above the paper's, but one set cannot refute a mean, and our two samples are too small to measure an ECE.
 # - Most of the other claims also need more images, or datasets and weights that we lack.
 
 # %% tags=["hide-cell"]
@@ -76,8 +78,8 @@ study = Study(profile)
 # %% [markdown]
 # The table compares our results on Flowers102 with the paper's Table 1. *Zero-shot* is plain CLIP, which has the lowest ECE in both.
 # A-TPT appears twice: as its authors describe it, and as their released script runs it, with the sign of its regulariser reversed.
-# UC-TPT appears four times: by the main text or the appendix, and with our repairs or as printed. The first of those is what
-# "UC-TPT" means elsewhere. Our R-TPT is more accurate than published; the paper may have given its accuracy before tuning.
+# UC-TPT appears four times, with each regulariser repaired and as printed. Plain "UC-TPT" always means the main text's, repaired.
+# Our R-TPT is more accurate than published. Its script prints the accuracy before tuning first, and the paper may have copied that.
 
 # %% tags=["hide-input"]
 if profile != "cpu":
@@ -85,7 +87,7 @@ if profile != "cpu":
 say(table_1(study))
 draw(
     effects_figure(study),
-    "Only the main text's versions of UC-TPT have an ECE far from the published one."
+    "The main text's two versions of UC-TPT miss the published ECE by the most."
     if profile == "cpu"
     else "The table's figures.",
     ALT,
@@ -117,11 +119,11 @@ assert SEED_MARGIN == 0.6
 # %% [markdown]
 # ## What the paper does not say
 #
-# - **A prompt that never sees the image nearly matches the published ECE.** C-TPT, O-TPT and A-TPT have regularisers, as UC-TPT has.
-#   One step on a regulariser alone, taken over all classes, gives a *fixed prompt*, which runs as fast as plain CLIP. That let us run
-#   the four prompts on our three test sets in full. Each one's mean ECE is within [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of the
-#   paper's figure for the whole method. All but A-TPT's are about 2 points less accurate than the published methods, and plain CLIP has a
-#   lower ECE than all four. On Flowers102, UC-TPT as its appendix prints it gives the same answer as its fixed prompt for every image.
+# - **A prompt that never sees the image nearly matches the published ECE.** The regularisers of C-TPT, O-TPT, A-TPT and UC-TPT's appendix
+#   ignore the image. One step on such a regulariser alone gives a *fixed prompt*, which runs as fast as plain CLIP, so we could run these four
+#   prompts even on all of Caltech101 and EuroSAT. Over our three sets, each one's mean ECE is within [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of the
+#   paper's figure for the whole method. Three of them are about 2 points less accurate than the published methods, and plain CLIP has a
+#   lower ECE than all four. On Flowers102, UC-TPT with the appendix's regulariser as printed gives its fixed prompt's answer for every image.
 # - **The regulariser does more than the gate to lower the confidence of EuroSAT's errors**, though the paper credits the gate.
 #   Plain CLIP is 88% sure of those errors. That [falls to 81%](15_what_holds.ipynb#what-softens-the-confident-errors) with the gate alone,
 #   to 73% with the regulariser alone, and to 68% with both.
@@ -132,7 +134,7 @@ assert SEED_MARGIN == 0.6
 #
 # Most claims say that one method has a lower figure than another.
 #
-# - **On a complete test set** we have the paper's own images, so chance enters only through the random crops.
+# - **On a complete test set** we have the paper's own images, so sampling them adds no error.
 #   The claim *reproduces* if our difference between the two methods is within 0.6 points of the published one. That margin
 #   is twice the largest standard deviation over seeds in the paper's Table 14. By
 #   [our own seeds](11_prompts_and_seeds.ipynb#finding) it is a narrow one, so a near miss may be chance.
@@ -146,7 +148,7 @@ assert SEED_MARGIN == 0.6
 #
 # ## Claims about results
 #
-# Each links to the published figures and ours, in the chapter that explains its terms. RN50 is the paper's
+# The verdicts are for UC-TPT with the main text's regulariser, repaired. Each claim links to the published figures and ours, in the chapter that explains its terms. RN50 is the paper's
 # second CLIP model, and a *view* is one of an image's 64 crops. UC-TPT sets a view's gate from three *uncertainties*.
 # Its loss moves the view's entropy toward a *target*, where TPT's moves it toward zero. Since the paper's way of
 # conditioning the prompt on the image has no effect, we test those claims with a repair of our own.
@@ -171,8 +173,8 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
 # [Table 9](14_cost.ipynb#table-9), reproduces on a CPU. That its ECE varies least from seed to seed, as in
 # [Table 14](11_prompts_and_seeds.ipynb#table-14), cannot be settled by three seeds. That it hardly moves the mean
 # similarity between classes, as in [Figure 5](08_topology.ipynb#figure-5), is not what we see: it moves that mean nearly as
-# far as O-TPT does. Its slightly smaller shift of the mean is the main reason why it changes the similarities less than
-# O-TPT, which is listed above as reproducing.
+# far as O-TPT does. It does change the similarities less than O-TPT, as listed above, but mostly
+# because it moves their mean a little less.
 #
 # [Where each table and figure is](../book/coverage.md) says what the untested claims need.
 #
@@ -193,7 +195,7 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
 # ## Limits
 #
 # UC-TPT has no public code, so all of this tests our reading of the paper. No setting was tuned on
-# these labels. The paper does not say which of its two regularisers its tables used, and the verdicts above are for the main text's. Our ablations are on EuroSAT, where the paper's are means over several sets. The intervals are
+# these labels. The paper does not say which of its two regularisers its tables used. Our ablations are on EuroSAT, where the paper's are means over several sets. The intervals are
 # not corrected for the number of claims. On the complete test sets our zero-shot accuracy is up to a point above
 # the paper's, which is more than the margin, and [we cannot explain why](09_main_results.ipynb#zero-shot). The published tables also differ from each other in places, which
 # [Do the published tables agree?](16_published.ipynb) lists.
