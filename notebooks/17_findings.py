@@ -162,7 +162,7 @@ if profile != "cpu":
     verdicts = {claim: study.outcome(claim) for claim in CLAIMS}
 for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
     lines = [
-        f"- {claim.text} ([{claim.item}]({address(claim.item)}))"
+        f"- {study.wording(claim)} ([{claim.item}]({address(claim.item)}))"
         for claim, verdict in verdicts.items()
         if verdict == heading
     ]

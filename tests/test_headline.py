@@ -51,6 +51,13 @@ def test_the_papers_food101_is_matched_and_a_set_that_it_lacks_is_left_out(study
     assert beside["ECE, published"]["tpt, food101-published"] == 3.94
 
 
+@pytest.mark.parametrize(("images", "ending"), [(12, ", by the published amount"), (6, "")])
+def test_a_claim_that_is_judged_by_its_size_says_so(study_of, images, ending):
+    """Otherwise an effect that is larger than published would read as if it were absent."""
+    study = study_of({"eurosat": images})
+    assert study.wording(CLAIMS[0]) == f"TPT has a higher ECE than zero-shot{ending}"
+
+
 def test_subsets_alone_give_their_overconfidence_in_place_of_an_ece(study_of):
     study = study_of({"eurosat": 6})
     heading, _, _, tpt, *_ = table_1(study).splitlines()

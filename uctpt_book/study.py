@@ -34,12 +34,18 @@ class Study(Shelf):
         """For each claim of a table or figure: the verdict, the paper's figures and ours."""
         for claim in [claim for claim in CLAIMS if claim.item == item]:
             results = self._judged_on(claim)
-            say(f"{claim.text}: **{self._outcome_on(claim, results).lower()}**.")
+            say(f"{self.wording(claim)}: **{self._outcome_on(claim, results).lower()}**.")
             table = claim_table(claim, results, self.published_folder)
             if results:
                 show(table, results.source)
             elif not table.empty:
                 show(table, "Published, not ours.")
+
+    def wording(self, claim: Claim) -> str:
+        """What a claim's verdict is about. On the paper's own images, that includes its size."""
+        results = self._judged_on(claim)
+        by_size = results and claim.has_the_papers_images(results, self.published_folder)
+        return f"{claim.text}, by the published amount" if by_size else claim.text
 
     def outcome(self, claim: Claim) -> str:
         """A claim's verdict, from the runs of the paper's model."""
