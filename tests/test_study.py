@@ -143,6 +143,17 @@ def test_recording_resumes_and_reports_what_is_missing(tiny, animals, tmp_path):
         assert first.path.equals(other.path) and not first.u_mean.equals(other.u_mean)
 
 
+def test_checkpoints_are_looked_for_beside_the_records(tmp_path, monkeypatch):
+    (tmp_path / "checkpoints").mkdir()
+    (tmp_path / "checkpoints/coop.pt").touch()
+    recorder, started = Recorder("colab", tmp_path / "measured", progress=False), {}
+    monkeypatch.setattr(recorder, "dataset", lambda name: None)
+    monkeypatch.setattr(recorder, "_run", lambda job, dataset, methods: started.update(methods))
+    left_out = recorder.record(["learned-prompts"])
+    assert {row["checkpoint"] for row in started.values()} == {f"{tmp_path}/checkpoints/coop.pt"}
+    assert f"dtd: there is no checkpoint {tmp_path}/checkpoints/maple.pt" in left_out
+
+
 @pytest.fixture
 def results(tiny, animals, tmp_path):
     """Two runs of different sizes, where one method's step is the other's reverse."""

@@ -78,7 +78,7 @@ class Recorder:
     profile: str
     out: Path
     data_root: Path | None = None
-    checkpoints: Path | None = None
+    checkpoints: Path | None = None  # by default, the folder of that name beside ``out``
     limit: int | None = None
     device: str | None = None
     precision: str | None = None
@@ -94,7 +94,7 @@ class Recorder:
         left_out, unfinished = [], []
         for job in self.jobs(names):
             methods, missing = self._with_checkpoints(job.methods)
-            left_out += [f"{job.dataset}: {file} is not among the checkpoints" for file in missing]
+            left_out += [f"{job.dataset}: there is no checkpoint {file}" for file in missing]
             if methods and not self._is_finished(replace(job, methods=methods)):
                 unfinished.append(replace(job, methods=methods))
         if unfinished and self.progress and self.profile != "cpu":
@@ -292,14 +292,15 @@ class Recorder:
 
     def _with_checkpoints(self, methods: dict[str, Variant]) -> tuple[dict[str, Variant], set[str]]:
         found, missing = {}, set()
+        folder = self.checkpoints or self.out.parent / "checkpoints"
         for key, row in methods.items():
-            file = (self.checkpoints or Path("checkpoints")) / row.get("checkpoint", "")
+            file = folder / row.get("checkpoint", "")
             if "checkpoint" not in row:
                 found[key] = row
             elif file.is_file():
                 found[key] = row | {"checkpoint": str(file)}
             else:
-                missing.add(file.name)
+                missing.add(str(file))
         return found, missing
 
     def _recorded(self, job: Job) -> int:

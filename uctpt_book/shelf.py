@@ -37,7 +37,7 @@ class Shelf:
         self.model_name = cpu_model if profile == "cpu" else "ViT-B-16"
         out = self.measured_folder if profile == "cpu" else _output(results)
         data = None if "UCTPT_DATA" in os.environ else results.parent / "data"
-        self.recorder = Recorder(profile, out, data, out.parent / "checkpoints")
+        self.recorder = Recorder(profile, out, data)
         self.recorded: set[str] = set()
         self.profiles: tuple[str, ...] = PROFILES  # whose records in ``results/measured`` count
         self._read: dict[Any, Any] = {}  # scores, so that every table need not read them again
