@@ -38,6 +38,18 @@ def test_predict(call, tiny, tiny_name, animals, tmp_path):
     assert len((tmp_path / "out.csv").read_text().splitlines()) == 5
 
 
+def test_an_option_for_the_named_method_wins_in_predict_as_in_run(call, tiny, tiny_name, animals):
+    image = next((animals / "cat").iterdir())
+    flags = ["--model", tiny_name, "--device", "cpu", "--method", "tpt", "--views", 20, "--json"]
+    flags += ["--set", "tpt.lr=0.05", "--set", "lr=0.001"]
+    row = json.loads(call("predict", image, "--classes", "cat,dog", *flags).out)
+    own, shared = (
+        uctpt.Classifier(tiny, ["cat", "dog"], "tpt", views=20, lr=lr)(image).confidence
+        for lr in (0.05, 0.001)
+    )
+    assert row["confidence"] == pytest.approx(own, abs=1e-6) != shared
+
+
 def test_verify_passes_over_a_missing_model_only_if_told_to(call, tiny_name, animals, tmp_path):
     weights = shutil.copytree(tiny_name.removeprefix("local-dir:"), tmp_path / "weights")
     gone, runs = f"local-dir:{weights}", tmp_path / "runs"

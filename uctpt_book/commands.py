@@ -33,7 +33,7 @@ def bench(given: Namespace) -> None:
     """Time each case in a process of its own."""
     if any(".py" in pair for pair in given.set):
         raise InputError("The benchmark takes built-in options only.")
-    options = options_of(given, ["uc-tpt"])
+    options = options_of(given, "uc-tpt")
     work = Workload(
         given.model, given.classes, given.images, given.device, given.precision, options
     )

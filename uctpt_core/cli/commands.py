@@ -46,7 +46,7 @@ NAMES_SHOWN = 5
 
 def predict(given: Namespace) -> int:
     """Classify each image. The status is 1 if any had to be skipped."""
-    options, classes = options_of(given, [given.method]), classes_of(given)
+    options, classes = options_of(given, given.method), classes_of(given)
     if classes is None:
         raise InputError("Name the classes with --classes cat,dog or --classes-file FILE.")
     names = check_classes(classes)

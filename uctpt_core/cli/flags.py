@@ -4,7 +4,7 @@ import csv
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -43,8 +43,8 @@ def seeds_of(given: Namespace) -> list[int]:
     return list(dict.fromkeys(map(int, parts)))
 
 
-def options_of(given: Namespace, methods: Iterable[str] = ()) -> dict[str, Any]:
-    """The method options among the flags, which must suit each of ``methods``."""
+def options_of(given: Namespace, method: str | None = None) -> dict[str, Any]:
+    """The method options among the flags. A command that takes one ``method`` gets its own."""
     flags = {name: getattr(given, name, None) for name in ("views", "template", "checkpoint")}
     options = {name: value for name, value in flags.items() if value is not None}
     if len(options.get("template", ())) == 1:
@@ -56,7 +56,9 @@ def options_of(given: Namespace, methods: Iterable[str] = ()) -> dict[str, Any]:
             raise InputError(f"{key} is given twice, by --{key} and by --set.")
         else:
             options[key] = _value(key, text, getattr(given, "encoding", None))
-    for method in methods:
+    if method is not None:
+        own = [key for key in options if key.startswith(f"{method}.")]
+        options |= {key.removeprefix(f"{method}."): options.pop(key) for key in own}
         preset(method, **options)
     return options
 
