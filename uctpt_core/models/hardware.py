@@ -89,7 +89,7 @@ def _exact_convolutions() -> Iterator[None]:
 
 
 def choose_hardware(device: str | torch.device | None, precision: str | None) -> Hardware:
-    """CUDA when present, in float16, which is ten times more exact than bfloat16."""
+    """CUDA when present, in float16, which keeps three more bits than bfloat16."""
     device = _choose_device(device)
     on_gpu = device.type == "cuda"
     precision = precision or ("float16" if on_gpu else "float32")
