@@ -11,7 +11,7 @@
 #
 # $$ U_\text{align} = 1 - \max_c \cos(z, v_c). \tag{9} $$ <!-- eq-align -->
 #
-# Its prediction may wobble when Gaussian noise is added to $z$, $K = 5$ times
+# Its prediction may wobble when Gaussian noise is added to $z$. That gives $K = 5$ predictions $p^{(k)}$, with the mean $\bar p$
 # ([`variance_uncertainty`](../uctpt_core/method/uncertainty.py "uctpt_core.method.uncertainty.variance_uncertainty")):
 #
 # $$ U_\text{var} = \frac{1}{K} \sum_k \lVert p^{(k)} - \bar p \rVert^2. \tag{12} $$ <!-- eq-variance -->
@@ -69,7 +69,7 @@ from skimage import data
 
 from uctpt_book import plots
 from uctpt_book.display import draw, show
-from uctpt_book.means import mean_text
+from uctpt_book.means import estimate_mean, mean_text
 from uctpt_book.names import written
 from uctpt_book.study import INTERVALS, Study
 from uctpt_core.data.images import read_image
@@ -77,7 +77,7 @@ from uctpt_core.engine.point import Sample, shared_start
 from uctpt_core.engine.sensitivity import exact_sensitivity, hutchinson_sensitivity
 
 study = Study(profile)
-study.record("jacobian")
+study.record("jacobian", "jacobian-alone")
 
 # %% [markdown]
 # ## A case to check by hand
@@ -130,7 +130,7 @@ draw(figure, f"The estimator's error. {source}", "Two falling lines that lie clo
 # %% [markdown]
 # ### Does one probe rank the views as the exact Jacobian does?
 #
-# Only the order of the views matters much, because [the normalisation](06_uncertainty.ipynb "eq-min-max") removes the scale. The last
+# The term's scale is removed by [the normalisation](06_uncertainty.ipynb "eq-min-max"), so we compare the order of the views. The last
 # column asks whether the step itself changes: it is the share of the prompt's coordinates that move the same way.
 
 
@@ -150,6 +150,19 @@ for results in study.on_clip("jacobian"):
             "Same signs %": mean_text(results.same_signs(row, "exact"), most=100),
         }
     show(pd.DataFrame(rows).T, f"Agreement with the exact Jacobian. {results.source} {INTERVALS}")
+
+# %% [markdown]
+# That last column flatters the estimate, since [the regulariser decides](12_ablating_the_loss.ipynb#finding) nearly every sign.
+# So here is the same with the regulariser off. As a yardstick, the last row leaves the Jacobian term out.
+
+# %%
+for results in study.on_clip("jacobian-alone"):
+    rows = {
+        row: mean_text(results.same_signs(row, "exact"), most=100)
+        for row in ("one probe", "no Jacobian term")
+    }
+    caption = f"Agreement with the exact Jacobian, with no regulariser. {results.source}"
+    show(pd.DataFrame(rows, ["Same signs %"]).T, f"{caption} {INTERVALS}")
 
 # %% [markdown]
 # ### Which term decides?
@@ -178,13 +191,21 @@ show(pd.DataFrame(table).T, f"{caption} {results.source} {INTERVALS}")
 
 # %% tags=["hide-input"]
 share = shares(study.stored.clip("main")).mean()
-stored = study.stored.clip("jacobian")
-signs = stored.same_signs("probes = 1", "exact").mean()
-assert share.Jacobian > 90 and signs > 90
+assert share.Jacobian > 90
 study.finding(
     f"**The Jacobian term decides.** It supplies {share.Jacobian:.1f}% of the spread over the views, "
-    "so the sum of the three is no equal vote. One probe is a rough estimate of it, but that "
-    f"matters little: the step still has {signs:.0f}% of the signs that the exact Jacobian gives."
+    "so the sum of the three is no equal vote."
+)
+
+whole = study.stored.clip("jacobian").same_signs("probes = 1", "exact")
+alone = study.stored.clip("jacobian-alone")
+probe, without = (alone.same_signs(row, "exact") for row in ("one probe", "no Jacobian term"))
+lead = estimate_mean(probe - without)
+assert whole.mean() > 95 and probe.mean() < 85 and lead.low < 0 < lead.value
+study.finding(
+    f"**One probe is a poor stand-in for the exact Jacobian, and the regulariser hides that.** On our few EuroSAT images, the full step has {whole.mean():.0f}% "
+    f"of the signs that the exact Jacobian gives. With the regulariser off it has {probe.mean():.0f}%, which is "
+    f"not clearly better than the {without.mean():.0f}% of leaving the term out."
 )
 
 # %% [markdown]

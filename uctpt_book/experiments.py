@@ -272,6 +272,21 @@ EXPERIMENTS: dict[str, Experiment] = {
         paper=20,
         keep=("signs", "views"),
     ),
+    # The regulariser decides most of the step, so only without it can a poor estimate show.
+    "jacobian-alone": Experiment(
+        _without_regulariser(
+            {
+                "exact": variant(jacobian="exact"),
+                "one probe": variant(),
+                "no Jacobian term": variant(uncertainties="align,variance"),
+            }
+        ),
+        {"eurosat": 12},
+        ("eurosat",),
+        colab=20,
+        paper=20,
+        keep=("signs",),
+    ),
     "precision": Experiment(
         {name: variant(name, views=8) for name in ("zero-shot", "tpt", "o-tpt", "uc-tpt")},
         {"eurosat": 10},
