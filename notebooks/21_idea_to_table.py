@@ -68,7 +68,7 @@ for split in ("val", "test"):
 # ## The idea, and a sweep on validation images
 #
 # The loss is the one from [Your own method](19_your_method.ipynb). Each learning rate becomes a row, and all rows share
-# the encoded views.
+# the encoded views. We take only 8 views, so TPT and our method keep a quarter of them in place of a tenth.
 
 
 # %%
@@ -77,9 +77,9 @@ def renyi(state):
     return -p.square().sum().log()
 
 
-ours = {"method": "tpt", "objective": renyi}
+ours = {"method": "tpt", "objective": renyi, "select": 0.25}
 rates = [0.001, 0.005, 0.02]
-quick = {"views": 8, "select": 0.25, "cache": False, "progress": False}
+quick = {"views": 8, "cache": False, "progress": False}
 sweep = uctpt.run(
     model,
     folder / "patches",
@@ -105,7 +105,7 @@ for file in (folder / "patches" / "test").glob("*/*.png"):
     copy.parent.mkdir(parents=True, exist_ok=True)
     Image.open(file).filter(ImageFilter.GaussianBlur(2)).save(copy)
 
-methods = {"zero-shot": {}, "tpt": {}, "uc-tpt": {}, "tda": {}, "ours": ours}
+methods = {"zero-shot": {}, "tpt": {"select": 0.25}, "uc-tpt": {}, "tda": {}, "ours": ours}
 runs = [
     uctpt.run(
         model,
@@ -123,7 +123,7 @@ runs = [
 # %% [markdown]
 # ## The table and the figure
 #
-# `methods` chooses, orders and renames the rows. [TDA](19_your_method.ipynb) learns from the earlier test
+# `compare`'s argument `methods` chooses, orders and renames the rows. [TDA](19_your_method.ipynb) learns from the earlier test
 # images, so it stands apart, marked with a dagger. The caption, which names the model, the data, the settings and the hardware, is left out here.
 # Add `"ece"` or `"nll"` to `metrics` for more rows; on so few images their last digit varies with the processor.
 
@@ -190,10 +190,10 @@ scratch.cleanup()
 # learning rate that the sweep favours. `--csv` holds the predictions.
 #
 # ```bash
-# OURS="--model RN50 --views 8 --set select=0.25 --set ours.objective=my.py:renyi"
+# OURS="--model RN50 --views 8 --set ours.select=0.25 --set ours.objective=my.py:renyi"
 # uctpt run patches --split val --methods ours=tpt $OURS --sweep lr=0.001,0.005,0.02 --out sweep
 # uctpt run patches,blurred --methods zero-shot,tpt,uc-tpt,tda,ours=tpt $OURS --set ours.lr=RATE \
-#     --seeds 0,1 --out runs
+#     --set tpt.select=0.25 --seeds 0,1 --out runs
 # uctpt report runs/patches* runs/blurred* --metrics accuracy \
 #     --methods "zero-shot,tpt,uc-tpt,ours=Rényi (ours),tda" \
 #     --latex --label tab:renyi --plots figures --no-footer --csv predictions.csv
