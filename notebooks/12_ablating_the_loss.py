@@ -7,9 +7,9 @@
 #
 # ECE on a few hundred images is too noisy to rank close variants ([Calibration and its metrics](02_calibration.ipynb)). But AdamW's
 # first step moves every coordinate of the prompt by the same amount, up or down, so only the gradient's signs count. Hence we can ask directly whether two variants take the same step. For
-# gradients $g$ and $g'$ over the prompt's $mw$ coordinates,
+# gradients $g$ and $g'$ over the prompt's $n$ coordinates,
 #
-# $$ \frac{1}{mw} \sum_j \bigl[ \operatorname{sign} g_j = \operatorname{sign} g'_j \bigr] $$ <!-- eq-signs -->
+# $$ \frac{1}{n} \sum_j \bigl[ \operatorname{sign} g_j = \operatorname{sign} g'_j \bigr] $$ <!-- eq-signs -->
 #
 # is their share of *same signs*. That is [`same_signs`](../uctpt_book/results.py "uctpt_book.results.Results.same_signs"): 100% is the same step, and
 # 50% an unrelated one. It leads each table below. The other columns are differences from the
@@ -159,31 +159,33 @@ built, shape, terms = map(
 regulariser, entropy = (
     built.same_signs(row, "uc-tpt").mean() for row in ("regulariser alone", "+ target")
 )
-assert regulariser > 95 and entropy < 60
+assert regulariser > 90 and entropy < 65
+assert list(built.each()) == list(shape.each()) == ["eurosat", "flowers102", "pets"]
 study.finding(
-    f"**On EuroSAT, UC-TPT's step is its regulariser's step.** A step on the regulariser alone goes the same "
+    f"**UC-TPT's step is mostly its regulariser's step.** On {built.images} images of EuroSAT, Flowers102 and Pets, a step on the regulariser alone goes the same "
     f"way as the full step in {regulariser:.0f}% of the prompt's coordinates. A step on the gated entropy loss alone "
     f"does so in {entropy:.0f}%, where chance would give 50%. That is why the gate's shape and settings change so little above."
 )
 
 accuracy, confidence = (shape.interval("shape only", m, "full") for m in ("accuracy", "confidence"))
-assert accuracy.low > -10 and confidence.value > 0
+assert accuracy.low > 0 and confidence.low > 0
+assert all(one.interval("shape only", "accuracy", "full").low > -5 for one in shape.each().values())
 study.finding(
-    "**The gate does not protect the accuracy.** The paper's Table 5 loses 19.8 points of it without "
-    f"the gate, and our interval rules out a drop of over {-accuracy.low:.0f}. What the gate does is to "
-    "shrink the entropy loss, which hands more of the step to the regulariser."
+    "**The gate lowers the confidence, but does not protect the accuracy.** The paper's Table 5 loses 19.8 points of accuracy without "
+    f"the gate. On the same {shape.images} images we *gain* {accuracy.value:.0f} points without it, and the confidence rises by {confidence.value:.0f}. "
+    "Flowers102 and Pets are among that table's six sets, and on neither does our interval allow a loss of even 5 points."
 )
 
 jacobian = terms.same_signs("jacobian", ALL_THREE).mean()
-assert jacobian > 99.5
+assert jacobian > 99.5 and list(terms.each()) == ["eurosat"]
 study.finding(
     "**Of the three uncertainties, only the Jacobian term counts.** Even with the regulariser off, it "
-    f"gives {jacobian:.1f}% of the signs that all three give."
+    f"gives {jacobian:.1f}% of the signs that all three give, on {terms.images} EuroSAT images."
 )
 
 # %% [markdown]
 # ## Limits
 #
-# Where the regulariser decides nearly every sign, a change to the entropy loss shows little. EuroSAT has ten
+# Where the regulariser decides nearly every sign, a change to the entropy loss shows little. Apart from Figure 7 and Table 5, these ablations are on EuroSAT alone. It has ten
 # classes, and [The gate and the entropy target](07_gate.ipynb) shows that the target behaves differently with many. The paper's
 # ablations are means over five to nine sets. With this many rows, a few intervals will exclude zero by chance.

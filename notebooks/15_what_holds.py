@@ -45,7 +45,7 @@ import numpy as np
 import pandas as pd
 
 from uctpt_book.display import show
-from uctpt_book.headline import side_by_side
+from uctpt_book.headline import READINGS, side_by_side
 from uctpt_book.means import mean_text
 from uctpt_book.names import written
 from uctpt_book.published import published
@@ -96,7 +96,7 @@ show(pd.DataFrame(wins, ["Won by the regulariser, %"]).T, results.source, 1)
 # A *confident error* is a wrong answer to which zero-shot gives a confidence above 0.8, and a step
 # *softens* it by lowering that. By the paper's Table 6, UC-TPT softens every such error on EuroSAT, and the
 # paper puts this down to a low gate. We run all of those errors through each reading that its text allows.
-# The last five rows are our own changes: they hold the entropy's target constant ("detached"), or take away the
+# The two rows with a vector are our own [substitute for its conditioning](05_conditioning.ipynb). The last five are ours too: they hold the entropy's target constant ("detached"), or take away the
 # regulariser, the gate or both. [Methods and options](../book/methods.md) defines the readings.
 
 # %% tags=["hide-input"]
@@ -118,7 +118,7 @@ names = ["Confidence before", "Confidence after", "Softened %", "Mean gate"]
 show(pd.DataFrame(table, names).T, f"Beside Table 6. {errors.source} {INTERVALS}")
 
 # %% [markdown]
-# Our A-TPT softens these errors nearly as much as UC-TPT does, where the paper's softens none. The two may
+# Our A-TPT softens these errors nearly as much as UC-TPT does, where the paper's leaves their mean confidence as high as it was. The two may
 # be different versions of it (see below).
 #
 # The paper's mean gate of 0.013 is hard to believe if each view has its own gate, and no reading comes near
@@ -150,7 +150,7 @@ for results, title in [(study.clip("full-jacobian"), "the full Jacobian"), (erro
 # ## How much do our readings matter?
 #
 # The paper leaves some choices open, and in two places we depart from what it prints. Here is each
-# alternative on ordinary images. The table reads as in [Ablating the loss](12_ablating_the_loss.ipynb).
+# alternative on ordinary images, with "target detached" again as a change of our own. The table reads as in [Ablating the loss](12_ablating_the_loss.ipynb).
 
 # %% tags=["hide-input"]
 _ = study.ablation("readings")
@@ -194,7 +194,8 @@ show(pd.DataFrame(a_tpt).T, f"A-TPT's ECE, in percent. {fixed.source}")
 # Several methods that the paper leaves out are as cheap as TPT, or cheaper. ZERO ([Farina et al., 2024](../book/references.bib "farina2024")) lets
 # the confident views vote, and MTA finds the mode of their features; neither takes a step. TPS takes TPT's step on
 # the class features. SaLS ([Murugesan et al., 2024](../book/references.bib "murugesan2024")) and CoTS ([Liang et al., 2026](../book/references.bib "liang2026")) rescale the logits after
-# TPT's step, and SoC adds another regulariser to it.
+# TPT's step, and SoC adds another regulariser to it. E-CoTS is a variant of CoTS, and "UC-TPT + CoTS" rescales after
+# UC-TPT's step ([Methods and options](../book/methods.md)).
 
 # %% tags=["hide-input"]
 rivals = study.clip("later-rivals")
@@ -239,7 +240,7 @@ study.finding(
 )
 study.finding(
     "**The regulariser mostly steers the step.** Where the two terms pull a coordinate in opposite ways, "
-    f"the step follows the regulariser {won:.0%} of the time on EuroSAT."
+    f"the step follows the regulariser {won:.0%} of the time, on our samples of EuroSAT, Flowers102 and Pets."
 )
 
 table_1, released, table_13, slides = a_tpt.values()
@@ -256,6 +257,14 @@ study.finding(
     f"With the signs swapped, they miss by at least {crossed:.1f} on average. On all of Flowers102, A-TPT's own ECE is near Table 1's "
     f"with either sign, but its accuracy tells them apart: it is {accuracy['a-tpt-released']:.1f} with the released sign and {accuracy['a-tpt']:.1f} with the slides', "
     f"and Table 1 has {in_table_1:.1f}."
+)
+
+readings = flowers["ECE, ours"][READINGS]
+assert readings.max() - readings.min() > 3 * SEED_MARGIN
+study.finding(
+    f"**The reading of the paper matters.** On all of Flowers102, UC-TPT's ECE lies between {readings.min():.1f} and "
+    f"{readings.max():.1f}, depending on which regulariser we take and whether we repair the equations "
+    "([Main results](09_main_results.ipynb#the-tuned-methods)). The table of readings above, on a few EuroSAT images, cannot show this."
 )
 
 later = study.stored.clip("later-rivals")
@@ -294,5 +303,5 @@ study.finding(
 #
 # On EuroSAT an image's views nearly always disagree, which gives the regulariser the most to do. Where all
 # the views agree it is zero, and the entropy loss acts alone. On Caltech101 and EuroSAT, a fixed prompt only stands in for A-TPT's
-# own step. ZERO defines no probabilities: ours are smoothed shares of the vote, and its NLL depends on that.
-# TPS has its code's default learning rate, which we did not tune.
+# own step. ZERO defines no probabilities: ours are smoothed shares of the vote, and its confidence and NLL depend on that.
+# TPS has its code's default learning rate, which we did not tune; a lower one may do better.

@@ -10,26 +10,28 @@
 # The expected calibration error (ECE) measures how far it falls short of that. The paper claims that UC-TPT has the lowest ECE of these methods.
 #
 # UC-TPT has no public code, so we built it from the paper, and ran it with the same CLIP ViT-B/16. Of the paper's ten test sets,
-# we ran Flowers102 in full, and samples of Caltech101 and EuroSAT, with 330 images between them. That is too little to settle the claim.
-# On Flowers102, whether we get the paper's ECE depends on which of its two formulas for the regulariser we use.
+# we ran Flowers102 in full, and samples of Caltech101 and EuroSAT, with 450 images between them. That is too little to settle the claim.
+#
+# The paper defines its regulariser in two ways, one in the main text and one in the appendix. As printed, either would drown out
+# the rest of the loss, and another equation seems to lack a scale factor. So we ran each regulariser as printed, and with these two apparent
+# slips *repaired*. "UC-TPT" alone means the main text's, repaired.
 #
 # **What does not reproduce**
 #
 # - **UC-TPT's low ECE on Flowers102, with the main text's regulariser.** The paper reports 4.0%, about the same as O-TPT's.
-#   [We measure 6.2%](09_main_results.ipynb#the-tuned-methods) with the equations as printed. They seem to need two *repairs*, a mean in place of a sum
-#   and a missing temperature, and with those we measure 7.8%. UC-TPT is also 3 to 5 points less accurate than plain CLIP, where the paper has it
-#   a little more accurate.
+#   [We measure 7.8%](09_main_results.ipynb#the-tuned-methods), or 6.2% as printed. Those two versions are also 3 and 5 points
+#   less accurate than plain CLIP, where the paper has UC-TPT a little more accurate.
 # - The paper says that UC-TPT has a better [log-likelihood](09_main_results.ipynb#table-7) than O-TPT. We find it worse on Flowers102,
 #   and no better as a mean over our three sets.
-# - The paper says that UC-TPT loses 20 points of accuracy without its gate, as a mean over several sets. We tried EuroSAT
-#   alone, and find [no such drop](12_ablating_the_loss.ipynb#table-5).
-# - To make the prompt depend on the image, the paper adds the same number to every channel of a token. CLIP's LayerNorm
-#   [subtracts that number again](05_conditioning.ipynb), so it has no effect.
+# - The paper says that UC-TPT loses 20 points of accuracy without its gate, as a mean over six sets. On small samples of
+#   two of those and of EuroSAT, we find that it [gains about 5](12_ablating_the_loss.ipynb#table-5).
+# - UC-TPT also tries to fit the prompt to the image, by adding a constant to each word's vector. CLIP's normalisation layers
+#   [subtract that constant again](05_conditioning.ipynb), so it has no effect.
 #
 # **What reproduces**
 #
 # - **UC-TPT's ECE on Flowers102, with the appendix's regulariser as printed.** We measure 4.2%, or 5.0% with our repairs.
-#   As printed, that regulariser drowns out the rest of the method, so the match is no evidence that the gate helps.
+#   As printed, the regulariser alone decides the answers, so the match is no evidence that the gate helps.
 # - The rivals' ECEs. On Flowers102, each is within half a point of the published one.
 # - TPT makes CLIP overconfident. Over our three sets, UC-TPT [adds only about half as much overconfidence](09_main_results.ipynb#figure-8).
 # - Where plain CLIP is wrong but over 80% sure about EuroSAT's satellite images, UC-TPT
@@ -38,7 +40,7 @@
 # **What we could not settle**
 #
 # - Whether UC-TPT has the [lowest ECE on average](09_main_results.ipynb#table-1) over the ten sets, which is the paper's main claim.
-#   Our ECE on Flowers102 is above the paper's, but one set cannot refute a mean, and our two samples are too small to measure an ECE.
+#   On Flowers102 even the paper does not have it lowest, and the ECE of a sample cannot be held against that of a whole set.
 # - Most of the other claims also need more images, or datasets and weights that we lack.
 
 # %% tags=["hide-cell"]
@@ -78,8 +80,7 @@ study = Study(profile)
 # %% [markdown]
 # The table compares our results on Flowers102 with the paper's Table 1. *Zero-shot* is plain CLIP, which has the lowest ECE in both.
 # A-TPT appears twice: as its authors describe it, and as their released script runs it, with the sign of its regulariser reversed.
-# UC-TPT appears four times, with each regulariser repaired and as printed. Plain "UC-TPT" always means the main text's, repaired.
-# Our R-TPT is more accurate than published. Its script prints the accuracy before tuning first, and the paper may have copied that.
+# Our R-TPT is more accurate than published, perhaps because its script first prints the untuned accuracy and the paper copied that.
 
 # %% tags=["hide-input"]
 if profile != "cpu":
@@ -99,7 +100,7 @@ rows = ("zero-shot", "no regulariser", "no gate", "uc-tpt")
 sure = [errors.frame(row).confidence.mean() for row in rows]
 assert [round(100 * value) for value in sure] == [88, 81, 73, 68]
 flowers = main.on_complete_sets()
-assert list(flowers.each()) == ["flowers102"] and main.images - flowers.images == 330
+assert list(flowers.each()) == ["flowers102"] and main.images - flowers.images == 450
 both = side_by_side(study, flowers)
 ece, accuracy = both["ECE, ours"], both["Accuracy, ours"]
 assert ece[READINGS].round(1).tolist() == [7.8, 6.2, 5.0, 4.2]
@@ -110,6 +111,7 @@ assert accuracy["r-tpt"] > both["Accuracy, paper"]["r-tpt"] + 1
 assert {flowers.direction(row, "nll", "o-tpt") for row in READINGS} == {"higher"}
 gap = {method: main.interval(method, "gap", "zero-shot").value for method in ("tpt", "uc-tpt")}
 assert 0.4 < gap["uc-tpt"] / gap["tpt"] < 0.6 and main.direction("uc-tpt", "gap", "tpt") == "lower"
+assert round(study.stored.clip("loss-shape").interval("shape only", "accuracy", "full").value) == 5
 verdicts = {claim: study.stored.outcome(claim) for claim in CLAIMS}
 assert {v for c, v in verdicts.items() if (c.item, c.metric) == ("Table 1", "ece")} == {TOO_FEW}
 failed = {(claim.item, claim.metric) for claim, verdict in verdicts.items() if verdict == FAILS}
@@ -121,11 +123,11 @@ assert SEED_MARGIN == 0.6
 #
 # - **A prompt that never sees the image nearly matches the published ECE.** The regularisers of C-TPT, O-TPT, A-TPT and UC-TPT's appendix
 #   ignore the image. One step on such a regulariser alone gives a *fixed prompt*, which runs as fast as plain CLIP, so we could run these four
-#   prompts even on all of Caltech101 and EuroSAT. Over our three sets, each one's mean ECE is within [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of the
-#   paper's figure for the whole method. Three of them are about 2 points less accurate than the published methods, and plain CLIP has a
-#   lower ECE than all four. On Flowers102, UC-TPT with the appendix's regulariser as printed gives its fixed prompt's answer for every image.
-# - **The regulariser does more than the gate to lower the confidence of EuroSAT's errors**, though the paper credits the gate.
-#   Plain CLIP is 88% sure of those errors. That [falls to 81%](15_what_holds.ipynb#what-softens-the-confident-errors) with the gate alone,
+#   prompts on all three test sets in full. Each one's mean ECE is within [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of the
+#   paper's figure for the whole method, though none is as low as plain CLIP's. Three of the prompts are about 2 points less accurate than the
+#   published methods. On Flowers102, UC-TPT (appendix, as printed) and its fixed prompt agree on every image.
+# - **The regulariser does more than the gate to soften EuroSAT's confident errors**, though the paper credits the gate.
+#   Their mean confidence [falls from 88% to 81%](15_what_holds.ipynb#what-softens-the-confident-errors) with the gate alone,
 #   to 73% with the regulariser alone, and to 68% with both.
 # - **The paper seems to use two versions of A-TPT.** Its Table 1 [fits A-TPT's released script](15_what_holds.ipynb#the-sign-of-a-tpt),
 #   which pulls the classes together. Its Table 13 fits A-TPT as described, which pushes them apart.
@@ -137,21 +139,21 @@ assert SEED_MARGIN == 0.6
 # - **On a complete test set** we have the paper's own images, so sampling them adds no error.
 #   The claim *reproduces* if our difference between the two methods is within 0.6 points of the published one. That margin
 #   is twice the largest standard deviation over seeds in the paper's Table 14. By
-#   [our own seeds](11_prompts_and_seeds.ipynb#finding) it is a narrow one, so a near miss may be chance.
-# - **On a subset** we use the 95% interval of our difference. The claim *reproduces* if the interval lies on
+#   [our own seeds](11_prompts_and_seeds.ipynb#finding) it is tight, so a near miss may be chance.
+# - **On a subset** we use the 95% interval of our difference. This tests only the direction: the claim *reproduces* if the interval lies on
 #   the paper's side of zero. It *does not reproduce* if the interval lies on the other side, or includes zero
 #   but not the published difference. Otherwise we have *too few images to tell*, which is no evidence
 #   against it.
 #
-# A claim about a mean over datasets is judged on those that we have. A claim about one dataset that we lack
+# Where the paper gives a mean over datasets, our verdict covers only those that we have. A claim about one dataset that we lack
 # is *not tested*.
 #
 # ## Claims about results
 #
 # The verdicts are for UC-TPT with the main text's regulariser, repaired. Each claim links to the published figures and ours, in the chapter that explains its terms. RN50 is the paper's
-# second CLIP model, and a *view* is one of an image's 64 crops. UC-TPT sets a view's gate from three *uncertainties*.
-# Its loss moves the view's entropy toward a *target*, where TPT's moves it toward zero. Since the paper's way of
-# conditioning the prompt on the image has no effect, we test those claims with a repair of our own.
+# second CLIP model, and a *view* is one of an image's 64 crops. UC-TPT sets a view's gate from three *uncertainties*, which are measures of how far to trust that view.
+# Its loss moves the view's entropy toward a *target*, where TPT's moves it toward zero. The paper's way of fitting the
+# prompt to the image, which it calls *conditioning*, has no effect, so we test claims about it with a substitute of our own.
 #
 # The claims of Table 1 are about means over sets, so they rest on our two small samples as well as on Flowers102.
 # Samples can often resolve a difference in *overconfidence*, which is mean confidence minus accuracy, but seldom one
@@ -169,12 +171,11 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
     say("\n".join([f"**{heading} ({len(lines)})**", "", *lines]))
 
 # %% [markdown]
-# Some claims are of another kind. That UC-TPT costs little more than O-TPT, as in
-# [Table 9](14_cost.ipynb#table-9), reproduces on a CPU. That its ECE varies least from seed to seed, as in
+# Some claims are of another kind. That UC-TPT costs a third more than O-TPT, as in
+# [Table 9](14_cost.ipynb#table-9), fits our rough timings on a CPU. That its ECE varies least from seed to seed, as in
 # [Table 14](11_prompts_and_seeds.ipynb#table-14), cannot be settled by three seeds. That it hardly moves the mean
 # similarity between classes, as in [Figure 5](08_topology.ipynb#figure-5), is not what we see: it moves that mean nearly as
-# far as O-TPT does. It does change the similarities less than O-TPT, as listed above, but mostly
-# because it moves their mean a little less.
+# far as O-TPT does. The small gap between the two accounts for most of the smaller change in similarities that is listed above.
 #
 # [Where each table and figure is](../book/coverage.md) says what the untested claims need.
 #
@@ -184,18 +185,18 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
 #
 # | Claim | Is it true? |
 # | --- | --- |
-# | Adding one number to each prompt token conditions the prompt on the image (Eq. 7) | **Not on CLIP**, whose LayerNorms remove it. It acts on models whose text tower is a BERT ([Shallow conditioning](05_conditioning.ipynb)). |
-# | A low gate makes the step more cautious (Section 5, Appendix I) | **No.** It scales the gradient, but one AdamW step has a fixed length ([The gate and the entropy target](07_gate.ipynb)). |
-# | Inverse-variance weights are optimal (Propositions 1, 2) | **Yes.** That the gate is such a weight is assumed ([The gate and the entropy target](07_gate.ipynb)). |
-# | The entropy target keeps hesitant views from growing confident (Eq. 16) | **Not in general.** With many classes, the loss can fall all the way to certainty ([The gate and the entropy target](07_gate.ipynb)). |
-# | Hutchinson's estimate is unbiased (Eq. 35) | **Yes**, for the squared norm; Eq. 13 has the norm ([The three uncertainties](06_uncertainty.ipynb)). |
+# | Adding one number to each prompt token conditions the prompt on the image (Eq. 7) | **Not on CLIP**, whose LayerNorms remove it. It acts on models whose text encoder is a BERT ([Shallow conditioning](05_conditioning.ipynb)). |
+# | A low gate makes the step more cautious (Section 5, Appendix I) | **No.** It can turn the step, but cannot shorten it: a first AdamW step has a fixed length ([The gate and the entropy target](07_gate.ipynb)). |
+# | Inverse-variance weights are optimal (Propositions 1, 2) | **Yes.** The paper only assumes that the gate is such a weight ([The gate and the entropy target](07_gate.ipynb)). |
+# | The entropy target keeps uncertain views from growing confident (Eq. 16) | **Not in general.** With many classes, the loss can fall all the way to certainty ([The gate and the entropy target](07_gate.ipynb)). |
+# | Hutchinson's random estimate of a Jacobian's size is unbiased (Eq. 35) | **Yes**, for the squared norm; Eq. 13 has the norm ([The three uncertainties](06_uncertainty.ipynb)). |
 # | The tanh gate is an alternative to the sigmoid (Eq. 53) | **No.** It is the same gate, at twice the slope ([The gate and the entropy target](07_gate.ipynb)). |
 # | A penalty on angles keeps pushing on classes that nearly coincide (A-TPT's authors) | **Yes** ([The geometry of C-TPT, O-TPT and A-TPT](04_geometry.ipynb)). |
 #
 # ## Limits
 #
 # UC-TPT has no public code, so all of this tests our reading of the paper. No setting was tuned on
-# these labels. The paper does not say which of its two regularisers its tables used. Our ablations are on EuroSAT, where the paper's are means over several sets. The intervals are
-# not corrected for the number of claims. On the complete test sets our zero-shot accuracy is up to a point above
-# the paper's, which is more than the margin, and [we cannot explain why](09_main_results.ipynb#zero-shot). The published tables also differ from each other in places, which
+# these labels. The paper does not say which of its two regularisers its tables used. Most of our ablations are on EuroSAT alone, where the paper's are means over several sets. The intervals are
+# not corrected for the number of claims. On all of Caltech101 and of EuroSAT our zero-shot accuracy is up to a point above
+# the paper's, though it draws nothing at random, and [we cannot explain why](09_main_results.ipynb#zero-shot). The published tables also differ from each other in places, which
 # [Do the published tables agree?](16_published.ipynb) lists.
