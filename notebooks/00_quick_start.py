@@ -46,7 +46,7 @@ study = Study(profile)
 # ## Classify a photograph
 #
 # `study.model_name` is `"ViT-B-16"`, OpenAI's CLIP ([Radford et al., 2021](../book/references.bib "radford2021")), which is about 600 MB to
-# download. The step learns from *views* of the image, which are random crops of it. The photograph comes with
+# download. The step learns from *views* of the image: the image itself, and random crops of it. The photograph comes with
 # scikit-image and shows a tabby cat; we chose classes that leave the model in some doubt.
 
 # %%

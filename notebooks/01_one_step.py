@@ -249,6 +249,6 @@ say(
 # %% [markdown]
 # ## Limits
 #
-# We chose classes among which the model hesitates; where it is sure, the step changes little. Two
+# This is one photograph, with classes among which the model hesitates. Two
 # lines above depart from the printed equations: Eq. 11 has no `scale`, and Eq. 20 is a sum.
 # [Methods and options](../book/methods.md) gives our reasons, and [What decides the step?](15_what_holds.ipynb) measures what they change.

@@ -101,7 +101,7 @@ draw(
 #
 # A 95% interval should hold the true value in 95 samples of 100. We can test that on simulated
 # classifiers, whose true ECE we know from 100,000 images. The usual choice is the bootstrap. Here it
-# is on a calibrated classifier, beside one whose logits are 1.15 times as large.
+# is on a slightly overconfident classifier, made by multiplying a calibrated one's logits by 1.15. Δ compares the two.
 
 # %%
 usual = hit_rates(WORLDS["calibrated"], [400], trials=60, metrics=["ece"], bootstrap=True)
@@ -147,13 +147,13 @@ say(
 #
 # - **Are the paper's figures right?** They are about particular test sets. On a complete one we have the
 #   same images, so we put the two ECEs side by side, with no interval.
-# - **What will happen on new images?** That takes intervals. Those of the ECE are wide, so we fold them
-#   away, and lead with the confidence, the NLL and the Brier score. We compare methods by *paired*
+# - **What will happen on new images?** That takes intervals. Those of the ECE are wide, so we keep them
+#   in collapsed tables, and lead with the confidence, the NLL and the Brier score. We compare methods by *paired*
 #   differences, for which both see the same images. `uctpt report` gives the same intervals.
 #
 # ## Limits
 #
 # Honest intervals for ECE are wide: a few hundred images cannot resolve a difference of one point.
-# The overconfidence and NLL have no bins and no floor, and resolve far smaller effects. The first is blind to
-# errors in both directions that cancel, and NLL also rewards accuracy. Our intervals for ECE are
+# The overconfidence and NLL have no bins and no floor, and resolve far smaller effects. But too much confidence on some
+# images and too little on others cancel in the overconfidence, and NLL also rewards accuracy. Our intervals for ECE are
 # checked by this simulation, and not proved.

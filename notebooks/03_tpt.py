@@ -9,12 +9,12 @@
 #
 # ## The equation
 #
-# With no label to aim at, TPT aims at certainty. It makes 64 random crops of the image, called *views*. It keeps the tenth with the lowest
+# With no label to aim at, TPT aims at certainty. It makes 64 *views*: the image itself, and 63 random crops. It keeps the tenth with the lowest
 # entropy, $S$, and lowers the entropy of their mean prediction:
 #
 # $$ L_\text{TPT} = H\Bigl(\frac{1}{|S|} \sum_{i \in S} p_i\Bigr). $$ <!-- eq-tpt -->
 #
-# That is [`marginal_entropy`](../uctpt_core/method/objectives.py "uctpt_core.method.objectives.marginal_entropy"). R-TPT ([Sheng et al., 2025](../book/references.bib "sheng2025"))
+# That is [`marginal_entropy`](../uctpt_core/method/objectives.py "uctpt_core.method.objectives.marginal_entropy"). After one step on it, TPT classifies the uncropped image. R-TPT ([Sheng et al., 2025](../book/references.bib "sheng2025"))
 # lowers each of those views' own entropy instead, and predicts from a weighted mean of all the
 # views.
 

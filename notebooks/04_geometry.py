@@ -13,8 +13,8 @@
 # $$ R_\text{C} = -\operatorname{mean}_c \lVert v_c - \bar v \rVert. $$ <!-- eq-dispersion -->
 #
 # O-TPT ([Sharifdeen et al., 2025](../book/references.bib "sharifdeen2025")) moves them towards right angles
-# ([`orthogonality`](../uctpt_core/method/regularisers.py "uctpt_core.method.regularisers.orthogonality")). Its released code builds Householder
-# tensors, which for unit vectors reduce to the length of each row of $G$:
+# ([`orthogonality`](../uctpt_core/method/regularisers.py "uctpt_core.method.regularisers.orthogonality")). Its released code takes a longer route, through
+# reflection matrices, but for unit vectors it comes down to the length of each row of $G$:
 #
 # $$ R_\text{O} = \operatorname{mean}_c \bigl( \lVert G_c \rVert - 1 \bigr). $$ <!-- eq-orthogonality -->
 #
@@ -83,8 +83,8 @@ sixty = pair(torch.tensor(torch.pi / 3))
 #
 # ### Gradient against angle
 #
-# The A-TPT slides argue that a penalty on cosines fades for the closest pairs, where it is most
-# needed, because the slope of $\cos\theta$ is $\sin\theta$. A penalty on the angle does not.
+# In their slides, A-TPT's authors argue that a penalty on cosines fades for the closest pairs, where it is most
+# needed, because the slope of $\cos\theta$ has the size $\sin\theta$. A penalty on the angle does not.
 
 # %%
 degrees = np.arange(2, 180, 2)

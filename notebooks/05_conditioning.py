@@ -87,8 +87,8 @@ show(pd.DataFrame(changes, ["Change"]).T, caption, 4)
 # %% [markdown]
 # ### Figure 3
 #
-# This figure compares shallow conditioning with deeper and with none. On CLIP the printed
-# form would give equal bars by construction, so we also try a vector for each token, which we call the
+# This figure compares shallow conditioning with deeper and with none. On CLIP the library skips the printed
+# form, for the reason above, so its row equals "none" by construction. We therefore also try a vector for each token, which we call the
 # *vector form*. In the tables, *same signs* is the share of the prompt's coordinates that two steps move the
 # same way ([Ablating the loss](12_ablating_the_loss.ipynb)).
 
@@ -105,14 +105,13 @@ study.differences(found, against="none")
 # %% tags=["hide-input"]
 stored = study.stored.clip("conditioning")
 signs = stored.same_signs("vector", "none").mean()
-assert stored.same_signs("scalar, as printed", "none").min() == 100
 assert profile != "cpu" or changes["One number a token"] < 1e-5 < changes["A vector a token"]
 assert stored.direction("vector", "nll", "none") == "lower" and signs < 99
 assert stored.direction("vector", "confidence", "none") == "unresolved"
 study.finding(
     "**As printed, the conditioning changes nothing on CLIP**, so the library skips it there. It does "
     "act on a BERT text tower, such as BiomedCLIP's, whose LayerNorm comes after each block's sum. "
-    f"Our vector form turns {100 - signs:.0f}% of the step's signs on CLIP. That lowers the NLL on "
+    f"Our vector form flips {100 - signs:.0f}% of the step's signs on CLIP. That lowers the NLL on "
     f"these {stored.images} EuroSAT images, but it is one draw of an untrained mapper, so it may be luck."
 )
 

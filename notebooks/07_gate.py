@@ -111,7 +111,7 @@ assert torch.allclose(GATES["tanh"](u, 10, 0.01), GATES["sigmoid"](u, 20, 0.01),
 # ### Which way does the target push?
 #
 # Take a view whose leading class has probability $p$ and whose rest is spread evenly. The loss is
-# lowest where $H = \phi$, so a step moves the view towards the nearest such point.
+# lowest where $H = \phi$, and a step changes $p$ in whichever direction brings the two closer.
 
 # %%
 top = torch.linspace(0.5, 0.999, 500, dtype=torch.float64)
@@ -134,7 +134,7 @@ draw(
 )
 
 # %% [markdown]
-# With few classes the residual crosses zero, so views above that confidence are softened. With many
+# With few classes the residual crosses zero, so views above that confidence are softened, and those a little below it are sharpened. With many
 # classes it never does: $\nu$ caps $H$ at $-\log \nu$, while $\phi$ grows with $\log C$. The loss
 # then falls all the way to full confidence, and such views are sharpened, as under TPT.
 #

@@ -1,13 +1,13 @@
 # %% [markdown]
 # # Topology and drift
 #
-# The regularisers of [C-TPT, O-TPT and A-TPT](04_geometry.ipynb) push all classes apart alike, cats from tigers as much as
-# cats from kettles. UC-TPT pushes hardest on classes that were far apart to begin with, so as to
+# The regularisers of [C-TPT, O-TPT and A-TPT](04_geometry.ipynb) push classes apart even where they belong together, as cats
+# and tigers do. UC-TPT pushes hardest on classes that were far apart to begin with, so as to
 # keep the model's neighbourhoods. Does it keep them better?
 #
 # ## The equation
 #
-# View $i$ names the class $c_i$, its *pseudo-label*. With $v^0$ the frozen features of the manual prompt,
+# View $i$ names the class $c_i$, its *pseudo-label*. With $v^0$ the classes' features under the untuned prompt,
 # [`topology`](../uctpt_core/method/regularisers.py "uctpt_core.method.regularisers.topology") is
 #
 # $$ L_\text{div} = \operatorname{mean}_{i<j} \; w_{ij} \, v_{c_i} \cdot v_{c_j}, \tag{20} $$ <!-- eq-topology -->
@@ -116,7 +116,7 @@ draw(
 # ### Figure 4b
 #
 # How much does the size of the gradient vary from image to image? The paper shows it for its regulariser on
-# DTD, which we lack. On Pets, and for the whole loss, we find UC-TPT's gradient the less steady one. The methods' losses have different scales, so the table
+# DTD, which we lack. On Pets, and for the whole loss, UC-TPT's gradient varies more than O-TPT's. The methods' losses have different scales, so the table
 # also gives the standard deviation as a share of the mean.
 
 # %% tags=["hide-input"]
@@ -150,13 +150,15 @@ start, rival, ours = (cosines(stored, method) for method in ("zero-shot", "o-tpt
 saved = 1 - ours.mean() / rival.mean()
 assert 0 < saved["Uneven drift"] < saved.Drift / 3
 assert 0.7 < (start.Mean - ours.Mean).mean() / (start.Mean - rival.Mean).mean() < 1
+excess = []
 for one in study.stored.clip("main").each().values():
-    lead = (cosines(one, "uc-tpt") - cosines(one, "o-tpt"))["Uneven drift"]
-    assert estimate_mean(lead.to_numpy()).low > 0
+    uc_tpt, o_tpt = (cosines(one, m)["Uneven drift"].to_numpy() for m in ("uc-tpt", "o-tpt"))
+    assert estimate_mean(uc_tpt - o_tpt).low > 0
+    excess.append(uc_tpt.mean() / o_tpt.mean() - 1)
 study.finding(
-    "**UC-TPT keeps the neighbourhoods about as well as O-TPT does.** On Pets it drifts "
+    "**UC-TPT keeps the neighbourhoods little or no better than O-TPT does.** On Pets it drifts "
     f"{saved.Drift:.0%} less, but mostly because the cosines' mean falls less far. Its uneven drift is only "
-    f"{saved['Uneven drift']:.0%} below O-TPT's there, and a little above it on our images "
+    f"{saved['Uneven drift']:.0%} below O-TPT's there, and {min(excess):.0%} to {max(excess):.0%} above it on our images "
     "of Flowers102, Caltech101 and EuroSAT. The paper calls the shift in the mean minimal, but "
     f"we see it fall from {start.Mean.mean():.2f} to {ours.Mean.mean():.2f}."
 )

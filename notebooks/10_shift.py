@@ -87,7 +87,7 @@ study.claims("Figure 13")
 #
 # ### Table 3
 #
-# Averages over four variants of ImageNet. They differ a little from those of Tables 11 and 12
+# Averages over four variants of ImageNet. Two of them differ from those of Tables 11 and 12
 # ([Do the published tables agree?](16_published.ipynb)).
 
 # %% tags=["hide-input"]

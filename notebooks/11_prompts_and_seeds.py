@@ -179,9 +179,9 @@ assert not study.stored.on_clip("learned-prompts")
 over = sigma["Overconfidence"]
 assert (over.loc["uc-tpt"] > over.loc["o-tpt"]).all() and sigma.max(axis=None) < 0.45
 study.finding(
-    "**The seed moves a complete set's figures by a few tenths of a point.** On Flowers102 we estimate "
-    f"{over.flowers102['uc-tpt']:.2f} for UC-TPT's overconfidence and {over.flowers102['o-tpt']:.2f} for "
-    "O-TPT's, so we see no sign that UC-TPT is the steadier. We have no learned prompts to start from, "
+    "**The seed moves a complete set's figures by a few tenths of a point.** On Flowers102 we estimate that it moves "
+    f"UC-TPT's overconfidence by {over.flowers102['uc-tpt']:.2f} and O-TPT's by {over.flowers102['o-tpt']:.2f}, "
+    "so we see no sign that UC-TPT is the steadier. We have no learned prompts to start from, "
     "which leaves the first question open."
 )
 

@@ -153,9 +153,9 @@ assert r_tpt.high < 0 and o_tpt.high < 0 and more.low > 0 and signs > 90
 assert joined.direction("a-tpt + uncertainty", "confidence", "a-tpt") == "unresolved"
 study.finding(
     "**UC-TPT's entropy loss makes most other methods less confident**: R-TPT by "
-    f"{-r_tpt.value:.0f} points on EuroSAT, and O-TPT by {-o_tpt.value:.0f}, but not A-TPT. UC-TPT itself needs few "
-    f"views: its step with 16 goes the same way as with 64 in {signs:.0f}% of the coordinates. But it must "
-    f"stop after one step, since five raise its confidence by a further {more.value:.0f} points."
+    f"{-r_tpt.value:.0f} points on {joined.images} EuroSAT images, and O-TPT by {-o_tpt.value:.0f}, but not A-TPT. UC-TPT itself needs few "
+    f"views: its step with 16 goes the same way as with 64 in {signs:.0f}% of the coordinates. More steps undo "
+    f"its caution: five raise its confidence by a further {more.value:.0f} points."
 )
 
 # %% [markdown]

@@ -7,7 +7,7 @@
 # ## The equation
 #
 # The paper's Theorem 3.5 gives UC-TPT's cost for $N$ views, $K$ perturbations, $\tilde C$ likely
-# classes and $C_B$ active ones as
+# classes, $C_B$ active ones and features of $d$ numbers as
 #
 # $$ O(K N \tilde C + C_B^2 d + N d). $$ <!-- eq-theorem -->
 #
@@ -57,7 +57,6 @@ from uctpt_book.published import figure as published_figure
 from uctpt_book.published import published
 from uctpt_book.sealing import PROBABILITY_STEP
 from uctpt_book.study import Study
-from uctpt_book.verdicts import FAILS, REPRODUCES
 from uctpt_core.report.lineup import Lineup
 
 study = Study(profile)
@@ -67,7 +66,7 @@ study.record("cost", "precision")
 # ## A case to check by hand
 #
 # CLIP pads every sentence to 77 tokens. "a photo of a goldfish." has eight with its start and end
-# marks, and the first five are the same for every class. The tower is causal, so it needs only
+# marks, and the first five are the same for every class. No token looks at later ones, so the text tower needs only
 # three tokens for this class.
 
 # %%
@@ -97,7 +96,8 @@ say(
 # everything recomputed for each image and method. It uses our views, and the tests hold the
 # library to it. Each case runs in a new process, so its peak memory includes Python and the model. Times
 # are for one image, after a first call that prepares the class list; the baseline has nothing to
-# prepare. "Text tower" includes the losses and the step. `uctpt record cost` repeats all of it.
+# prepare. "Text tower" includes the losses and the step. The "matmul rate" is how fast the processor multiplies
+# large matrices, which no tower can exceed. `uctpt record cost` repeats all of it.
 #
 # ### Where the time goes
 
@@ -126,8 +126,8 @@ draw(
 # %% [markdown]
 # ### Table 9
 #
-# The paper claims that UC-TPT's overhead is modest. Its hardware and code differ from ours, so only
-# the ratios compare.
+# The paper claims that UC-TPT's overhead is modest. Its hardware and code differ from ours, so we compare
+# ratios. Even those are rough: on a CPU most of the time goes to the image tower, which costs both methods the same.
 
 # %% tags=["hide-input"]
 paper = published("uc-tpt-table-09", study.published_folder).query("metric == 'seconds'")
@@ -135,11 +135,20 @@ ratio = published_figure(paper, setting="hutchinson") / published_figure(paper, 
 lines = ["At 1,000 classes, UC-TPT takes this many times as long as O-TPT:", ""]
 lines.append(f"- *Published*, on an RTX Pro 6000: {ratio:.2f}")
 for costs in machines:
-    seconds = series(costs, "imagenet").set_index("case").seconds
-    ours = seconds["uc-tpt"] / seconds["o-tpt"]
-    verdict = REPRODUCES if ours <= ratio else FAILS
-    lines.append(f"- *Measured*, on {costs.hardware[0]}: {ours:.2f}. **{verdict}.**")
+    times = series(costs, "imagenet").set_index("case")[["seconds", "text_seconds"]]
+    whole, text = times.loc["uc-tpt"] / times.loc["o-tpt"]
+    lines.append(
+        f"- *Measured*, on {costs.hardware[0]}: {whole:.2f}, or {text:.2f} for the text tower alone"
+    )
 say("\n".join(lines))
+
+times = series(study.stored.costs()[0], "imagenet").set_index("case")[["seconds", "text_seconds"]]
+whole, text = times.loc["uc-tpt"] / times.loc["o-tpt"]
+assert whole < ratio < text < 2
+study.finding(
+    "The published ratio lies between our two, so it is plausible. We timed only one or two images on a CPU, "
+    "which cannot confirm it."
+)
 study.published("uc-tpt-table-09", "ImageNet-V2 with CLIP ViT-B/16 on an RTX Pro 6000")
 
 # %% [markdown]
@@ -290,16 +299,18 @@ costs = study.stored.costs()[0]
 step = series(costs, "imagenet").set_index("case").loc["uc-tpt"]
 classes, noise = series(costs, "classes"), series(costs, "noise")
 _, by_classes = slope(classes.classes, classes.seconds)
-_, by_noise = slope(noise.noise_samples, noise.seconds)
-assert step.image_seconds > step.seconds / 2 and 0.8 < by_classes < 1.2 and by_noise < 0.2
+by_noise = noise.set_index("noise_samples").seconds
+assert step.image_seconds > step.seconds / 2 and 0.8 < by_classes < 1.2
+assert by_noise[500] < 2 * by_noise[5]
 study.finding(
-    f"**The two towers are nearly all of the cost.** At {step.classes:,} classes, UC-TPT spends "
+    f"**The two towers are most of the cost.** At {step.classes:,} classes, UC-TPT spends "
     f"{step.image_seconds / step.seconds:.0%} of its time in the image tower. The rest grows about in "
-    "proportion to the classes, and hardly at all with the noise samples."
+    "proportion to the classes. A hundred times as many noise samples do not even double it."
 )
 
 # %% [markdown]
-# So [the towers' formula](14_cost.ipynb "eq-towers") describes the cost, and the terms of [the theorem](14_cost.ipynb "eq-theorem") are small beside it.
+# So [the towers' formula](14_cost.ipynb "eq-towers") describes the cost. We did not time the terms of [the theorem](14_cost.ipynb "eq-theorem") apart, but
+# the first of them grows with the noise samples, so it must be small.
 # Keeping only $\tilde C$ classes saves no time either, because the derivative of one probability
 # involves every logit.
 #

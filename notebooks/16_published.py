@@ -382,6 +382,9 @@ say(
 # %% tags=["hide-input"]
 in_paper = averages[averages["table"].str.startswith("uc-tpt")]["agrees"]
 in_slides = averages[averages["table"].str.startswith("a-tpt")]["agrees"]
+for number in (2, 3, 10, 11, 12):
+    means = table[number].query("dataset == 'average' and metric == 'ece'").set_index("method")
+    assert set(means.groupby("model").value.idxmin()) == {"uc-tpt"}
 assert in_paper.mean() > 0.8 and in_slides.mean() > 0.5 and ahead_of_rerun > ahead_of_slides
 say(
     f"Most of the figures agree. Of the UC-TPT paper's {len(in_paper)} averages that can be "
@@ -403,6 +406,6 @@ say(
 # - Agreement does not show that a figure can be reproduced. Two tables may copy one run.
 # - We read a text version of each source, and a slip may have entered in the conversion. For
 #   A-TPT we read the slides, not the paper. The UC-TPT paper is under review and may change.
-# - Plots are not checked. Most cells are printed only once, and an average printed without its
+# - Of the plots, only numbers that are printed on them are checked. Most cells are printed only once, and an average printed without its
 #   row cannot be recomputed.
 # - The allowance covers rounding only. A gap can exceed it and still be too small to matter.

@@ -110,7 +110,11 @@ for method, answer in answers.items():
 
 # %% tags=["hide-input"]
 chosen = pd.DataFrame(rows, ["Threshold", "Known: share kept", "Strangers: share let in"]).T
-show(chosen, source)
+known, strangers = rest.label.notna().sum(), rest.label.isna().sum()
+show(
+    chosen,
+    f"The shares are of the {known} other known photographs, and the {strangers} strangers. {source}",
+)
 
 # %% [markdown]
 # A threshold belongs to one model, method and list of classes, so choose again when any of them changes.

@@ -92,8 +92,8 @@ def halfway(state):
 # %% [markdown]
 # ## A regulariser, and a gate
 #
-# A regulariser takes the classes' unit features. If it needs three arguments, it also gets the manual
-# prompt's frozen features and the class that each view names. A gate takes the views' normalised
+# A regulariser takes the classes' unit features. If it needs three arguments, it also gets their features
+# under the untuned "a photo of a", and the class that each view names. A gate takes the views' normalised
 # uncertainties, and returns their weights.
 
 
@@ -126,6 +126,11 @@ rows = [(one.label, one.confidence) for one in results.values()]
 show(
     pd.DataFrame(rows, list(results), ["label", "confidence"]),
     f"One photograph of a cat, with {written(model.label)} and 20 views.",
+)
+assert profile != "cpu" or results["zero-shot"].label == "cat" != results["uc-tpt"].label
+study.finding(
+    "On this photograph UC-TPT turns a right answer into a wrong one. [Your own images](18_your_images.ipynb) "
+    "tries it on more."
 )
 
 # %% [markdown]

@@ -114,8 +114,8 @@ show(table, f"{caption} {eurosat.source}", 1)
 #
 # SigLIP is no medical model. On the breast ultrasound of BUSI ([Al-Dhabyani et al., 2020](../book/references.bib "aldhabyani2020")) and on photographs of the retina
 # ([Koleilat et al., 2025](../book/references.bib "koleilat2025")) it is confident and near chance, so anything that lowers its confidence helps.
-# On BUSI nearly all of an image's views agree. UC-TPT's regulariser is then zero, and its entropy target
-# lowers the confidence of right and wrong answers alike.
+# For most of BUSI's images, all the views name the same class. UC-TPT's regulariser is then zero, so it is the entropy target
+# that lowers the confidence.
 
 # %% tags=["hide-input"]
 medical = study.stored.clip("biomedical", "siglip")
@@ -125,7 +125,15 @@ show(table, caption, fold="Every method on the two medical sets")
 agreeing = study.stored.clip("agreeing-views", "siglip")
 (full,), (alone,) = (agreeing.scores(row) for row in ("uc-tpt", "uc-tpt, no regulariser"))
 assert (abs(full.logits - alone.logits).max(axis=1) < 1e-3).mean() > 0.5
+assert agreeing.direction("uc-tpt, no regulariser", "confidence", "zero-shot") == "lower"
 
+# %% [markdown]
+# ## Cost
+#
+# SigLIP's text tower lets every token see every other, so its sentences cannot share their start, and it costs far more than
+# [CLIP's](14_cost.ipynb). In the tables, "six" is Table 1's six tuned methods together, and "baseline" is our plain version of the usual recipe.
+
+# %% tags=["hide-input"]
 cases = pd.read_json(study.measured_folder / "cpu" / "siglip-cost.json").assign(series="siglip")
 for classes, rows in cases.groupby("classes"):
     table = case_table(rows, "siglip").dropna(axis="columns", how="all")
@@ -142,15 +150,16 @@ added = {
 before, after = (errors.frame(row).confidence.mean() for row in ("zero-shot", "uc-tpt"))
 built = study.stored.clip("components", "siglip")
 signs = built.same_signs("regulariser alone", "uc-tpt").mean()
+assert eurosat.direction("o-tpt", "confidence", "tpt") == "lower"
 assert eurosat.direction("uc-tpt", "confidence", "o-tpt") == "lower"
 assert eurosat.direction("uc-tpt", "nll", "zero-shot") == "higher"
 assert after > before and signs > 90
 study.finding(
-    f"**The ranking carries over, and the softening of errors does not.** On EuroSAT, TPT adds "
+    f"**The order of added confidence carries over, and the softening of errors does not.** On {eurosat.images} EuroSAT images, TPT adds "
     f"{added['tpt']:.1f} points of confidence, O-TPT {added['o-tpt']:.1f} and UC-TPT "
-    f"{added['uc-tpt']:.1f}, and UC-TPT's NLL is still worse than zero-shot's. Its regulariser alone "
-    f"gives {signs:.0f}% of its step's signs. But where UC-TPT makes CLIP's confident errors less "
-    f"confident, it takes SigLIP's {errors.images} from {before:.2f} up to {after:.2f}."
+    f"{added['uc-tpt']:.1f}, and UC-TPT's NLL is still worse than zero-shot's. On {built.images} of them, its regulariser alone "
+    f"gives {signs:.0f}% of its step's signs. But UC-TPT does not soften SigLIP's {errors.images} confident errors, as it does "
+    f"CLIP's: their mean confidence goes from {before:.2f} to {after:.2f}."
 )
 
 agrees = changes.within(eurosat)
