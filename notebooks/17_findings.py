@@ -3,18 +3,19 @@
 #
 # CLIP classifies an image from nothing but the names of the classes, in a prompt such as "a photo of a cat".
 # *Test-time prompt tuning* (TPT) takes one gradient step on that prompt for each image, to make CLIP surer about 64
-# random crops of it. That leaves CLIP overconfident. R-TPT, C-TPT, O-TPT and A-TPT are variants of TPT.
+# random crops of it. That leaves CLIP overconfident. R-TPT, C-TPT, O-TPT and A-TPT are variants of TPT. The last three add to its loss
+# a *regulariser*, which is a penalty that pushes the classes apart.
 #
-# *Uncertainty-calibrated* TPT (UC-TPT) gives uncertain crops less weight, through a *gate*, and adds to the loss a *regulariser* that pushes
-# the classes apart. A method is *calibrated* if, of the answers that it gives with a confidence of 70%, about 70% are right.
+# *Uncertainty-calibrated* TPT (UC-TPT) gives uncertain crops less weight, through a *gate*, and has a regulariser of its own.
+# A method is *calibrated* if, of the answers that it gives with a confidence of 70%, about 70% are right.
 # The expected calibration error (ECE) measures how far it falls short of that. The paper claims that UC-TPT has the lowest ECE of these methods.
 #
 # UC-TPT has no public code, so we built it from the paper, and ran it with the same CLIP ViT-B/16. Of the paper's ten test sets,
-# we ran Flowers102 in full, and samples of Caltech101 and EuroSAT, with 450 images between them. That is too little to settle the claim.
+# we ran all 2,463 images of Flowers102, and a sample of 450 from Caltech101 and EuroSAT. That is too little to settle the claim.
 #
-# The paper defines its regulariser in two ways, one in the main text and one in the appendix. As printed, either would drown out
-# the rest of the loss, and another equation seems to lack a scale factor. So we ran each regulariser as printed, and with these two apparent
-# slips *repaired*. "UC-TPT" alone means the main text's, repaired.
+# The paper defines its regulariser one way in the main text and another in the appendix, and does not say which its tables used.
+# We also suspect two slips: either regulariser is so large that it drowns out the rest of the loss, and one of the gate's inputs lacks a scale factor.
+# So we ran four versions: main text or appendix, each *as printed* or with both slips *repaired*. "UC-TPT" alone means main text, repaired.
 #
 # **What does not reproduce**
 #
@@ -23,24 +24,24 @@
 #   less accurate than plain CLIP, where the paper has UC-TPT a little more accurate.
 # - The paper says that UC-TPT has a better [log-likelihood](09_main_results.ipynb#table-7) than O-TPT. We find it worse on Flowers102,
 #   and no better as a mean over our three sets.
-# - The paper says that UC-TPT loses 20 points of accuracy without its gate, as a mean over six sets. On small samples of
-#   two of those and of EuroSAT, we find that it [gains about 5](12_ablating_the_loss.ipynb#table-5).
+# - The paper says that removing the gate costs 20 points of accuracy, as a mean over six sets. We find that removing it
+#   [adds about 5](12_ablating_the_loss.ipynb#table-5), on small samples of Flowers102 and Pets, which are among the six, and of EuroSAT.
 # - UC-TPT also tries to fit the prompt to the image, by adding a constant to each word's vector. CLIP's normalisation layers
 #   [subtract that constant again](05_conditioning.ipynb), so it has no effect.
 #
 # **What reproduces**
 #
-# - **UC-TPT's ECE on Flowers102, with the appendix's regulariser as printed.** We measure 4.2%, or 5.0% with our repairs.
-#   As printed, the regulariser alone decides the answers, so the match is no evidence that the gate helps.
-# - The rivals' ECEs. On Flowers102, each is within half a point of the published one.
+# - **UC-TPT's ECE on Flowers102, with the appendix's regulariser as printed.** We measure 4.2% against the paper's 4.0%; our repairs raise it to 5.0%.
+#   But tuning with that regulariser alone gives the same answer on every image, so the match is no evidence that the gate helps.
+# - The other methods' ECEs. On Flowers102, each is within half a point of the published one.
 # - TPT makes CLIP overconfident. Over our three sets, UC-TPT [adds only about half as much overconfidence](09_main_results.ipynb#figure-8).
 # - Where plain CLIP is wrong but over 80% sure about EuroSAT's satellite images, UC-TPT
-#   [lowers the mean confidence](09_main_results.ipynb#table-6) from 88% to 68%. The paper reports a larger fall, to 57%.
+#   [lowers the mean confidence](09_main_results.ipynb#table-6) from 88% to 68%. The direction reproduces but not the size: the paper reaches 57%.
 #
 # **What we could not settle**
 #
 # - Whether UC-TPT has the [lowest ECE on average](09_main_results.ipynb#table-1) over the ten sets, which is the paper's main claim.
-#   On Flowers102 even the paper does not have it lowest, and the ECE of a sample cannot be held against that of a whole set.
+#   Flowers102 cannot decide it, since UC-TPT is not lowest there even in the paper. Our samples of the other two sets are small, which inflates an ECE.
 # - Most of the other claims also need more images, or datasets and weights that we lack.
 
 # %% tags=["hide-cell"]
@@ -80,7 +81,7 @@ study = Study(profile)
 # %% [markdown]
 # The table compares our results on Flowers102 with the paper's Table 1. *Zero-shot* is plain CLIP, which has the lowest ECE in both.
 # A-TPT appears twice: as its authors describe it, and as their released script runs it, with the sign of its regulariser reversed.
-# Our R-TPT is more accurate than published, perhaps because its script first prints the untuned accuracy and the paper copied that.
+# Our R-TPT is more accurate than the paper's. The paper's figure may be the accuracy before tuning, which R-TPT's released script prints first.
 
 # %% tags=["hide-input"]
 if profile != "cpu":
@@ -123,13 +124,13 @@ assert SEED_MARGIN == 0.6
 #
 # - **A prompt that never sees the image nearly matches the published ECE.** The regularisers of C-TPT, O-TPT, A-TPT and UC-TPT's appendix
 #   ignore the image. One step on such a regulariser alone gives a *fixed prompt*, which runs as fast as plain CLIP, so we could run these four
-#   prompts on all three test sets in full. Each one's mean ECE is within [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of the
-#   paper's figure for the whole method, though none is as low as plain CLIP's. Three of the prompts are about 2 points less accurate than the
+#   prompts on all three test sets in full. As a mean over those three, each prompt's ECE is within [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of the
+#   published ECE of the method that it came from. Plain CLIP's is lower still. All but A-TPT's prompt are about 2 points less accurate than the
 #   published methods. On Flowers102, UC-TPT (appendix, as printed) and its fixed prompt agree on every image.
 # - **The regulariser does more than the gate to soften EuroSAT's confident errors**, though the paper credits the gate.
 #   Their mean confidence [falls from 88% to 81%](15_what_holds.ipynb#what-softens-the-confident-errors) with the gate alone,
 #   to 73% with the regulariser alone, and to 68% with both.
-# - **The paper seems to use two versions of A-TPT.** Its Table 1 [fits A-TPT's released script](15_what_holds.ipynb#the-sign-of-a-tpt),
+# - **The paper seems to use two versions of A-TPT.** The accuracy in its Table 1 [fits A-TPT's released script](15_what_holds.ipynb#the-sign-of-a-tpt),
 #   which pulls the classes together. Its Table 13 fits A-TPT as described, which pushes them apart.
 #
 # ## How we judge a claim
@@ -150,13 +151,16 @@ assert SEED_MARGIN == 0.6
 #
 # ## Claims about results
 #
-# The verdicts are for UC-TPT with the main text's regulariser, repaired. Each claim links to the published figures and ours, in the chapter that explains its terms. RN50 is the paper's
-# second CLIP model, and a *view* is one of an image's 64 crops. UC-TPT sets a view's gate from three *uncertainties*, which are measures of how far to trust that view.
-# Its loss moves the view's entropy toward a *target*, where TPT's moves it toward zero. The paper's way of fitting the
-# prompt to the image, which it calls *conditioning*, has no effect, so we test claims about it with a substitute of our own.
+# The verdicts are for UC-TPT with the main text's regulariser, repaired. Each claim links to the published figures and ours.
+# The claims use a few more terms:
+#
+# - *RN50* is the paper's second CLIP model.
+# - A *view* is one of an image's 64 crops. UC-TPT sets its gate from three *uncertainties*, which measure how far to trust it.
+# - TPT pushes a view's prediction toward certainty. UC-TPT pushes it toward a chosen entropy, the *target*.
+# - *Conditioning* is the paper's way of fitting the prompt to the image. It has no effect, so we test claims about it with a substitute of our own.
 #
 # The claims of Table 1 are about means over sets, so they rest on our two small samples as well as on Flowers102.
-# Samples can often resolve a difference in *overconfidence*, which is mean confidence minus accuracy, but seldom one
+# Each compares two methods on the same images. Samples can often resolve a difference in *overconfidence*, which is mean confidence minus accuracy, but seldom one
 # in ECE. So two claims that sound alike may have different verdicts.
 
 # %% tags=["hide-input"]
@@ -175,7 +179,7 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
 # [Table 9](14_cost.ipynb#table-9), fits our rough timings on a CPU. That its ECE varies least from seed to seed, as in
 # [Table 14](11_prompts_and_seeds.ipynb#table-14), cannot be settled by three seeds. That it hardly moves the mean
 # similarity between classes, as in [Figure 5](08_topology.ipynb#figure-5), is not what we see: it moves that mean nearly as
-# far as O-TPT does. The small gap between the two accounts for most of the smaller change in similarities that is listed above.
+# far as O-TPT does. The list above says that UC-TPT changes the similarities less than O-TPT does, and that is mostly because it moves their mean a little less.
 #
 # [Where each table and figure is](../book/coverage.md) says what the untested claims need.
 #
@@ -186,17 +190,17 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
 # | Claim | Is it true? |
 # | --- | --- |
 # | Adding one number to each prompt token conditions the prompt on the image (Eq. 7) | **Not on CLIP**, whose LayerNorms remove it. It acts on models whose text encoder is a BERT ([Shallow conditioning](05_conditioning.ipynb)). |
-# | A low gate makes the step more cautious (Section 5, Appendix I) | **No.** It can turn the step, but cannot shorten it: a first AdamW step has a fixed length ([The gate and the entropy target](07_gate.ipynb)). |
+# | A low gate makes the step more cautious (Section 5, Appendix I) | **No.** It can change the step's direction but not its size, because the first step of the optimiser, AdamW, has a fixed size ([The gate and the entropy target](07_gate.ipynb)). |
 # | Inverse-variance weights are optimal (Propositions 1, 2) | **Yes.** The paper only assumes that the gate is such a weight ([The gate and the entropy target](07_gate.ipynb)). |
 # | The entropy target keeps uncertain views from growing confident (Eq. 16) | **Not in general.** With many classes, the loss can fall all the way to certainty ([The gate and the entropy target](07_gate.ipynb)). |
-# | Hutchinson's random estimate of a Jacobian's size is unbiased (Eq. 35) | **Yes**, for the squared norm; Eq. 13 has the norm ([The three uncertainties](06_uncertainty.ipynb)). |
+# | Hutchinson's random estimate of a Jacobian's squared size is unbiased (Eq. 35) | **Yes.** But the uncertainty that it stands in for (Eq. 13) uses the size without the square ([The three uncertainties](06_uncertainty.ipynb)). |
 # | The tanh gate is an alternative to the sigmoid (Eq. 53) | **No.** It is the same gate, at twice the slope ([The gate and the entropy target](07_gate.ipynb)). |
 # | A penalty on angles keeps pushing on classes that nearly coincide (A-TPT's authors) | **Yes** ([The geometry of C-TPT, O-TPT and A-TPT](04_geometry.ipynb)). |
 #
 # ## Limits
 #
 # UC-TPT has no public code, so all of this tests our reading of the paper. No setting was tuned on
-# these labels. The paper does not say which of its two regularisers its tables used. Most of our ablations are on EuroSAT alone, where the paper's are means over several sets. The intervals are
+# these labels. Most of our ablations are on EuroSAT alone, where the paper's are means over several sets. The intervals are
 # not corrected for the number of claims. On all of Caltech101 and of EuroSAT our zero-shot accuracy is up to a point above
 # the paper's, though it draws nothing at random, and [we cannot explain why](09_main_results.ipynb#zero-shot). The published tables also differ from each other in places, which
 # [Do the published tables agree?](16_published.ipynb) lists.
