@@ -139,7 +139,7 @@ class Claim:
         return self.printed.figures(folder, self.metric, datasets) if self.printed else None
 
     def has_the_papers_images(self, results: Results, folder: Path) -> bool:
-        """Whether only the seed separates our accuracy or ECE from the published one."""
+        """Whether we ran the very images behind the published accuracy or ECE."""
         theirs = self.published(folder, results)
         is_comparable = bool(theirs and theirs.on_our_sets and theirs.model == results.model_name)
         return is_comparable and results.is_complete and self.metric in ("accuracy", "ece")
