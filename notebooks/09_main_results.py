@@ -50,6 +50,7 @@ from uctpt_book.agreement import PublishedFigures
 from uctpt_book.display import draw, show
 from uctpt_book.headline import READINGS, side_by_side
 from uctpt_book.means import mean_text
+from uctpt_book.names import processors
 from uctpt_book.published import published
 from uctpt_book.results import Results
 from uctpt_book.study import INTERVALS, Study
@@ -69,6 +70,10 @@ table_10 = PublishedFigures("RN50", study.published_folder)
 # that need only one view of each image have all three sets. The tuned methods need 64 views, and have Flowers102.
 #
 # ### Zero-shot
+#
+# Zero-shot draws nothing at random, so our figures should be the paper's. But one JPEG file can give two sets of pixels.
+# The Pillow that pip installs decodes it with libjpeg-turbo, and the environments that C-TPT's and O-TPT's authors released
+# use libjpeg 9e. So we also ran zero-shot on [copies that libjpeg 9e decoded](../book/from_tpt.md#their-jpeg-decoder).
 
 # %% tags=["hide-input"]
 FIXED = "regulariser-only regularisers="
@@ -94,33 +99,46 @@ def both(method, metric, ours=fixed, theirs=table_1):
 
 
 def zero_shot(ours, theirs):
-    metrics = {"Accuracy": "accuracy", "ECE": "ece"}
-    return pd.concat({name: both("zero-shot", m, ours, theirs) for name, m in metrics.items()})
+    """Published accuracy and ECE, over ours with each decoder; and a caption's source."""
+    folders = [study.measured_folder / "libjpeg-9" / run.folder.name for run in ours.runs]
+    decoded = Results(list(map(uctpt.load_run, folders)), {"zero-shot": "zero-shot"})
+    assert ours.is_complete and decoded.is_complete
+    parts = {}
+    for name, metric in {"Accuracy": "accuracy", "ECE": "ece"}.items():
+        parts[name] = both("zero-shot", metric, ours, theirs)
+        parts[name].loc["libjpeg 9"] = both("zero-shot", metric, decoded, theirs).loc["ours"]
+    return pd.concat(parts), f"{ours.source} With libjpeg 9: {processors(decoded.runs)}."
 
 
-plain = zero_shot(fixed, table_1)
-show(plain, f"Zero-shot beside the paper's Table 1. {fixed.source}")
+def from_published(table, row):
+    """One row's accuracy and ECE on each set, minus the published ones."""
+    return (table.xs(row, level=1) - table.xs("published", level=1)).drop(columns="Mean")
 
-gap = plain.loc["Accuracy", "ours"] - plain.loc["Accuracy", "published"]
-assert abs(gap.flowers102) < 0.05 and gap.caltech101 > 0.3 and gap.eurosat > 0.3
-assert (plain.loc["ECE", "ours"] - plain.loc["ECE", "published"]).abs().max() < SEED_MARGIN
+
+plain, source = zero_shot(fixed, table_1)
+show(plain, f"Zero-shot beside the paper's Table 1. {source}")
+
+gap, left = from_published(plain, "ours").loc["Accuracy"], from_published(plain, "libjpeg 9").abs()
+assert abs(gap.flowers102) < 0.05 and gap.caltech101 > 0.3 and round(gap.eurosat, 1) == 0.9
+assert left.max(axis=None) < 0.25 and round(left.eurosat.Accuracy, 1) == 0.1
 study.finding(
-    f"Our accuracy is the paper's on Flowers102. It is {gap.caltech101:.1f} points higher on "
-    f"Caltech101 and {gap.eurosat:.1f} higher on EuroSAT. Zero-shot draws nothing at random, and our "
-    "class names and template are those of C-TPT's released code, so **we cannot explain that gap**."
+    f"**The JPEG decoder explains most of our gap from the paper.** With pip's decoder our accuracy is the paper's on Flowers102, but {gap.caltech101:.1f} "
+    f"points higher on Caltech101 and {gap.eurosat:.1f} higher on EuroSAT. With libjpeg 9, every accuracy is within "
+    f"{left.loc['Accuracy'].max():.2f} points of the paper's, and every ECE within {left.loc['ECE'].max():.2f}. The paper does not name its decoder. "
+    "All our other runs use pip's, so a gap of this size from a published figure may have the same cause."
 )
 
 # %% tags=["hide-input"]
 runs = [run for run in study.reproduction("unseen") if run.manifest["model"]["name"] == "RN50"]
-light = Results(runs, {"zero-shot": "zero-shot"})
-assert light.is_complete
-table = zero_shot(light, table_10)
-show(table, f"Zero-shot beside the paper's Table 10. {light.source}", fold="The same with RN50")
+light, source = zero_shot(Results(runs, {"zero-shot": "zero-shot"}), table_10)
+show(light, f"Zero-shot beside the paper's Table 10. {source}", fold="The same with RN50")
 
-gap = table.loc["Accuracy", "ours"] - table.loc["Accuracy", "published"]
-assert gap.min() < 0 < gap.max() and gap.abs().max() < 1
+gap, left = (from_published(light, row).abs() for row in ("ours", "libjpeg 9"))
+assert left.loc["Accuracy"].max() < gap.loc["Accuracy"].max() / 2
+assert (left.loc["ECE"] > gap.loc["ECE"] + 0.1).tolist() == [False, False, True]
 study.finding(
-    f"With RN50 our accuracy differs by up to {gap.abs().max():.1f} points, in either direction."
+    f"With RN50, libjpeg 9 takes our largest gap in accuracy from {gap.loc['Accuracy'].max():.1f} points to {left.loc['Accuracy'].max():.1f}. "
+    f"But the gap in EuroSAT's ECE grows from {gap.eurosat.ECE:.1f} to {left.eurosat.ECE:.1f}, and we cannot explain that."
 )
 
 # %% [markdown]
@@ -147,11 +165,17 @@ off = pd.DataFrame({m: whole[f"{m}, ours"] - whole[f"{m}, paper"] for m in ("Acc
 rivals = off.loc[["tpt", "c-tpt", "o-tpt", "a-tpt-released"]].abs()
 assert list(complete.each()) == ["flowers102"] and rivals.max(axis=None) < SEED_MARGIN
 assert abs(off.ECE["r-tpt"]) < SEED_MARGIN < off.Accuracy["r-tpt"]
+from_untuned = [
+    abs(theirs.figure("r-tpt", name, "accuracy") - ours[name]["Accuracy", "libjpeg 9"])
+    for theirs, ours in ((table_1, plain), (table_10, light))
+    for name in fixed.each()
+]
+assert max(from_untuned) < 0.05
 study.finding(
     "**The rivals reproduce.** For TPT, C-TPT, O-TPT and A-TPT with its released sign, our accuracy is within "
     f"{rivals.Accuracy.max():.1f} points of the paper's, and our ECE within {rivals.ECE.max():.1f}. R-TPT's ECE matches too. "
-    "Its published accuracy is below ours, and almost exactly zero-shot's, here and on the other sets. The paper may have copied the accuracy "
-    "before tuning, which R-TPT's script prints first."
+    "Its published accuracy is below ours, and is very likely the accuracy before tuning, which R-TPT's script prints first. "
+    "On all three sets and with both models, it is within 0.05 points of our zero-shot accuracy with libjpeg 9."
 )
 
 main_text, (repaired, printed) = READINGS[:2], READINGS[2:]

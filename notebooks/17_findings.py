@@ -11,7 +11,7 @@
 # The expected calibration error (ECE) measures how far it falls short of that. The paper claims that UC-TPT has the lowest ECE of these methods.
 #
 # UC-TPT has no public code, so we built it from the paper, and ran it with the same CLIP ViT-B/16. Of the paper's ten test sets,
-# we ran all 2,463 images of Flowers102, and a sample of 450 from Caltech101 and EuroSAT. That is too little to settle the claim.
+# we ran all 2,463 images of Flowers102, and a sample of 478 from Caltech101 and EuroSAT. That is too little to settle the claim.
 #
 # The paper defines its regulariser one way in the main text and another in the appendix, and does not say which its tables used.
 # We also suspect two slips: either regulariser is so large that it drowns out the rest of the loss, and one of the gate's inputs lacks a scale factor.
@@ -81,7 +81,7 @@ study = Study(profile)
 # %% [markdown]
 # The table compares our results on Flowers102 with the paper's Table 1. *Zero-shot* is plain CLIP, which has the lowest ECE in both.
 # A-TPT appears twice: as its authors describe it, and as their released script runs it, with the sign of its regulariser reversed.
-# Our R-TPT is more accurate than the paper's. The paper's figure may be the accuracy before tuning, which R-TPT's released script prints first.
+# Our R-TPT is more accurate than the paper's. The paper's figure is very likely the accuracy before tuning, which R-TPT's released script prints first.
 
 # %% tags=["hide-input"]
 if profile != "cpu":
@@ -101,7 +101,7 @@ rows = ("zero-shot", "no regulariser", "no gate", "uc-tpt")
 sure = [errors.frame(row).confidence.mean() for row in rows]
 assert [round(100 * value) for value in sure] == [88, 81, 73, 68]
 flowers = main.on_complete_sets()
-assert list(flowers.each()) == ["flowers102"] and main.images - flowers.images == 450
+assert list(flowers.each()) == ["flowers102"] and main.images - flowers.images == 478
 both = side_by_side(study, flowers)
 ece, accuracy = both["ECE, ours"], both["Accuracy, ours"]
 assert ece[READINGS].round(1).tolist() == [7.8, 6.2, 5.0, 4.2]
@@ -132,6 +132,8 @@ assert SEED_MARGIN == 0.6
 #   to 73% with the regulariser alone, and to 68% with both.
 # - **The paper seems to use two versions of A-TPT.** The accuracy in its Table 1 [fits A-TPT's released script](15_what_holds.ipynb#the-sign-of-a-tpt),
 #   which pulls the classes together. Its Table 13 fits A-TPT as described, which pushes them apart.
+# - **The JPEG decoder moves an accuracy by up to a point.** Our plain CLIP is 0.9 points more accurate on EuroSAT than the paper's.
+#   With the decoder that C-TPT's and O-TPT's code uses, [the gap falls to 0.1](09_main_results.ipynb#zero-shot).
 #
 # ## How we judge a claim
 #
@@ -201,6 +203,6 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
 #
 # UC-TPT has no public code, so all of this tests our reading of the paper. No setting was tuned on
 # these labels. Most of our ablations are on EuroSAT alone, where the paper's are means over several sets. The intervals are
-# not corrected for the number of claims. On all of Caltech101 and of EuroSAT our zero-shot accuracy is up to a point above
-# the paper's, though it draws nothing at random, and [we cannot explain why](09_main_results.ipynb#zero-shot). The published tables also differ from each other in places, which
+# not corrected for the number of claims. Our tuned methods ran with pip's JPEG decoder, which may move
+# their figures [as it moves zero-shot's](09_main_results.ipynb#zero-shot). The published tables also differ from each other in places, which
 # [Do the published tables agree?](16_published.ipynb) lists.
