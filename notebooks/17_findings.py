@@ -14,7 +14,7 @@
 # we ran all 2,463 images of Flowers102, and a sample of 478 from Caltech101 and EuroSAT. That is too little to settle the claim.
 #
 # The paper defines its regulariser one way in the main text and another in the appendix, and does not say which its tables used.
-# We also suspect two slips: either regulariser is so large that it drowns out the rest of the loss, and one of the gate's inputs lacks a scale factor.
+# We also suspect two slips: each regulariser is so large that it drowns out the rest of the loss, and one of the gate's inputs lacks a scale factor.
 # So we ran four versions: main text or appendix, each *as printed* or with both slips *repaired*. "UC-TPT" alone means main text, repaired.
 #
 # **What does not reproduce**
