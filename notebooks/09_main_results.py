@@ -120,6 +120,7 @@ show(plain, f"Zero-shot beside the paper's Table 1. {source}")
 
 gap, left = from_published(plain, "ours").loc["Accuracy"], from_published(plain, "libjpeg 9").abs()
 assert abs(gap.flowers102) < 0.05 and gap.caltech101 > 0.3 and round(gap.eurosat, 1) == 0.9
+assert (plain.loc["ECE", "ours"] - plain.loc["ECE", "published"]).abs().max() < SEED_MARGIN
 assert left.max(axis=None) < 0.25 and round(left.eurosat.Accuracy, 1) == 0.1
 study.finding(
     f"**The JPEG decoder explains most of our gap from the paper.** With pip's decoder our accuracy is the paper's on Flowers102, but {gap.caltech101:.1f} "
@@ -133,7 +134,9 @@ runs = [run for run in study.reproduction("unseen") if run.manifest["model"]["na
 light, source = zero_shot(Results(runs, {"zero-shot": "zero-shot"}), table_10)
 show(light, f"Zero-shot beside the paper's Table 10. {source}", fold="The same with RN50")
 
-gap, left = (from_published(light, row).abs() for row in ("ours", "libjpeg 9"))
+signed = from_published(light, "ours")
+gap, left = signed.abs(), from_published(light, "libjpeg 9").abs()
+assert -1 < signed.loc["Accuracy"].min() < 0 < signed.loc["Accuracy"].max() < 1
 assert left.loc["Accuracy"].max() < gap.loc["Accuracy"].max() / 2
 assert (left.loc["ECE"] > gap.loc["ECE"] + 0.1).tolist() == [False, False, True]
 study.finding(
