@@ -113,9 +113,10 @@ show(table, f"{caption} {eurosat.source}", 1)
 # ## On medical images
 #
 # SigLIP is no medical model. On the breast ultrasound of BUSI ([Al-Dhabyani et al., 2020](../book/references.bib "aldhabyani2020")) and on photographs of the retina
-# ([Koleilat et al., 2025](../book/references.bib "koleilat2025")) it is confident and near chance, so anything that lowers its confidence helps.
-# For most of BUSI's images, all the views name the same class. UC-TPT's regulariser is then zero, so it is the entropy target
-# that lowers the confidence.
+# ([Koleilat et al., 2025](../book/references.bib "koleilat2025")) it is confident and near chance, so a method gains by lowering its confidence.
+# UC-TPT does so on BUSI, where its rivals in Table 1 do not, but it raises the confidence on the retina.
+# On BUSI the entropy target is the cause: on 14 of the 15 images that we ran again without the regulariser, the result was the same.
+# That regulariser is zero when all of an image's views name one class.
 
 # %% tags=["hide-input"]
 medical = study.stored.clip("biomedical", "siglip")
@@ -124,8 +125,17 @@ caption = f"Each method minus zero-shot. {medical.source} {INTERVALS}"
 show(table, caption, fold="Every method on the two medical sets")
 agreeing = study.stored.clip("agreeing-views", "siglip")
 (full,), (alone,) = (agreeing.scores(row) for row in ("uc-tpt", "uc-tpt, no regulariser"))
-assert (abs(full.logits - alone.logits).max(axis=1) < 1e-3).mean() > 0.5
+unchanged = abs(full.logits - alone.logits).max(axis=1) < 1e-3
+assert (unchanged.sum(), len(unchanged)) == (14, 15)
 assert agreeing.direction("uc-tpt, no regulariser", "confidence", "zero-shot") == "lower"
+busi, retina = medical.each()["busi"], medical.each()["retina"]
+for one in (busi, retina):
+    accuracy, chance = one.interval("zero-shot", "accuracy"), 100 / len(one.runs[0].classes)
+    assert accuracy.low < chance < accuracy.high and one.interval("zero-shot", "gap").low > 20
+assert busi.direction("uc-tpt", "confidence", "zero-shot") == "lower"
+assert retina.direction("uc-tpt", "confidence", "zero-shot") == "higher"
+for rival in ("tpt", "r-tpt", "c-tpt", "o-tpt", "a-tpt"):
+    assert busi.interval(rival, "confidence", "zero-shot").value > 0
 
 # %% [markdown]
 # ## Cost
