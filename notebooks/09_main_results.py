@@ -72,8 +72,8 @@ table_10 = PublishedFigures("RN50", study.published_folder)
 # ### Zero-shot
 #
 # Zero-shot draws nothing at random, so our figures should be the paper's. But one JPEG file can give two sets of pixels.
-# The Pillow that pip installs decodes it with libjpeg-turbo, and the environments that C-TPT's and O-TPT's authors released
-# use libjpeg 9e. So we also ran zero-shot on [copies that libjpeg 9e decoded](../book/from_tpt.md#their-jpeg-decoder).
+# The Pillow that pip installs decodes it with libjpeg-turbo. The paper does not name its decoder, but two rivals that it runs,
+# C-TPT and O-TPT, were released with libjpeg 9e. So we also ran zero-shot on [copies that libjpeg 9e decoded](../book/from_tpt.md#their-jpeg-decoder).
 
 # %% tags=["hide-input"]
 FIXED = "regulariser-only regularisers="
@@ -123,10 +123,10 @@ assert abs(gap.flowers102) < 0.05 and gap.caltech101 > 0.3 and round(gap.eurosat
 assert (plain.loc["ECE", "ours"] - plain.loc["ECE", "published"]).abs().max() < SEED_MARGIN
 assert left.max(axis=None) < 0.25 and round(left.eurosat.Accuracy, 1) == 0.1
 study.finding(
-    f"**The JPEG decoder explains most of our gap from the paper.** With pip's decoder our accuracy is the paper's on Flowers102, but {gap.caltech101:.1f} "
+    f"**The JPEG decoder explains most of zero-shot's gap from the paper, with ViT-B/16.** With pip's decoder our accuracy is the paper's on Flowers102, but {gap.caltech101:.1f} "
     f"points higher on Caltech101 and {gap.eurosat:.1f} higher on EuroSAT. With libjpeg 9, every accuracy is within "
-    f"{left.loc['Accuracy'].max():.2f} points of the paper's, and every ECE within {left.loc['ECE'].max():.2f}. The paper does not name its decoder. "
-    "All our other runs use pip's, so a gap of this size from a published figure may have the same cause."
+    f"{left.loc['Accuracy'].max():.2f} points of the paper's, and every ECE within {left.loc['ECE'].max():.2f}. "
+    "Our tuned methods ran with pip's decoder, so it may also have moved their figures by up to a point."
 )
 
 # %% tags=["hide-input"]
@@ -140,7 +140,7 @@ assert -1 < signed.loc["Accuracy"].min() < 0 < signed.loc["Accuracy"].max() < 1
 assert left.loc["Accuracy"].max() < gap.loc["Accuracy"].max() / 2
 assert (left.loc["ECE"] > gap.loc["ECE"] + 0.1).tolist() == [False, False, True]
 study.finding(
-    f"With RN50, libjpeg 9 takes our largest gap in accuracy from {gap.loc['Accuracy'].max():.1f} points to {left.loc['Accuracy'].max():.1f}. "
+    f"With the paper's second model, RN50, libjpeg 9 takes our largest gap in accuracy from {gap.loc['Accuracy'].max():.1f} points to {left.loc['Accuracy'].max():.1f}. "
     f"But the gap in EuroSAT's ECE grows from {gap.eurosat.ECE:.1f} to {left.eurosat.ECE:.1f}, and we cannot explain that."
 )
 
@@ -441,17 +441,32 @@ show(pd.DataFrame(table).T, f"EuroSAT's confident errors. {confident.source} {IN
 # %% [markdown]
 # ## Accuracy against ECE
 #
-# The A-TPT slides draw the methods that no other beats on both counts.
+# The best place is the upper left. As in the A-TPT slides, a dotted line joins the methods that no other beats on both counts.
+# We draw only the complete sets, if there are any, since on a sample the order of the ECEs is mostly chance.
 
 # %% tags=["hide-input"]
 figure, axis = plots.panels(height=4)
-rows = [row for row in vit.rows if row in uctpt.METHODS]
-points = {row: vit.estimate(row, "accuracy") | vit.estimate(row, "ece") for row in rows}
+drawn = vit.on_complete_sets() or vit
+rows = [row for row in drawn.rows if row in (*uctpt.METHODS, *READINGS)]
+points = {row: drawn.estimate(row, "accuracy") | drawn.estimate(row, "ece") for row in rows}
 plots.pareto(axis, pd.DataFrame(points).T)
 draw(
     figure,
-    f"Where a set is only sampled, the order of these points is mostly chance. {vit.source}",
+    f"Accuracy against ECE, in percent. {drawn.source}",
     "A scatter of methods by ECE and accuracy, with a dotted line through the unbeaten ones.",
+)
+
+# %% tags=["hide-input"]
+points = {
+    row: complete.estimate(row, "accuracy") | complete.estimate(row, "ece") for row in complete.rows
+}
+points = pd.DataFrame(points).T
+assert plots.pareto_front(points) == ["cots", "o-tpt", "a-tpt"]
+assert points.accuracy["o-tpt"] > points.accuracy[READINGS].max()
+assert points.index[points.ece < points.ece["zero-shot"]].tolist() == ["cots"]
+study.finding(
+    "On Flowers102, O-TPT beats all four versions of UC-TPT on both counts. Only CoTS, a later method that sets a temperature after "
+    f"TPT's step, has a lower ECE than zero-shot: {points.ece['cots']:.1f} against {points.ece['zero-shot']:.1f}."
 )
 
 # %% [markdown]

@@ -20,6 +20,8 @@ PARENTS = {
     "a-tpt-released": "a-tpt",
     "tpt-sals": "tpt",
     "uc-tpt-cots": "uc-tpt",
+    "uc-tpt, appendix": "uc-tpt",
+    "uc-tpt-literal, appendix": "uc-tpt",
 }
 GREY = "#777777"
 LINES = ("-", "--", "-.", ":")
