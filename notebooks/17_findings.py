@@ -6,37 +6,38 @@
 # random crops of it. That leaves CLIP overconfident. R-TPT, C-TPT, O-TPT and A-TPT are variants of TPT. The last three add to its loss
 # a *regulariser*, which is a penalty that pushes the classes apart.
 #
-# *Uncertainty-calibrated* TPT (UC-TPT) gives uncertain crops less weight, through a *gate*, and has a regulariser of its own.
+# *Uncertainty-calibrated* TPT (UC-TPT) has a *gate*, which gives an uncertain crop less weight and asks less certainty of it. It also has a regulariser of its own.
 # A method is *calibrated* if, of the answers that it gives with a confidence of 70%, about 70% are right.
 # The expected calibration error (ECE) measures how far it falls short of that. The paper claims that UC-TPT has the lowest ECE of these methods.
 #
 # UC-TPT has no public code, so we built it from the paper, and ran it with the same CLIP ViT-B/16. Of the paper's ten test sets,
-# we ran all 2,463 images of Flowers102, and a sample of 478 from Caltech101 and EuroSAT. That is too little to settle the claim.
+# we ran all 2,463 images of Flowers102, and samples of Caltech101 (328 images) and EuroSAT (150). That is too little to settle this claim, but enough to test some others.
 #
-# The paper defines its regulariser one way in the main text and another in the appendix, and does not say which its tables used.
-# We also suspect two slips: each regulariser is so large that it drowns out the rest of the loss, and one of the gate's inputs lacks a scale factor.
+# The paper defines UC-TPT's regulariser one way in the main text and another in the appendix, and does not say which its tables used.
+# We also suspect two slips in its equations: as printed, that regulariser drowns out the rest of the loss, and one of the gate's inputs lacks a scale factor.
 # So we ran four versions: main text or appendix, each *as printed* or with both slips *repaired*. "UC-TPT" alone means main text, repaired.
+# We chose that version by reading the paper, and not by its results.
 #
 # **What does not reproduce**
 #
 # - **UC-TPT's low ECE on Flowers102, with the main text's regulariser.** The paper reports 4.0%, about the same as O-TPT's.
 #   [We measure 7.8%](09_main_results.ipynb#the-tuned-methods), or 6.2% as printed. Those two versions are also 3 and 5 points
 #   less accurate than plain CLIP, where the paper has UC-TPT a little more accurate.
-# - The paper says that UC-TPT has a better [log-likelihood](09_main_results.ipynb#table-7) than O-TPT. We find it worse on Flowers102,
-#   and no better as a mean over our three sets.
+# - The paper says that UC-TPT has a better [log-likelihood](09_main_results.ipynb#table-7) than O-TPT. All four of our versions
+#   are worse than O-TPT on Flowers102, and the one that we chose is also worse as a mean over our three sets.
 # - The paper says that removing the gate costs 20 points of accuracy, as a mean over six sets. We find that removing it
-#   [adds about 5](12_ablating_the_loss.ipynb#table-5), on small samples of Flowers102 and Pets, which are among the six, and of EuroSAT.
+#   [adds between 1 and 10](12_ablating_the_loss.ipynb#table-5) (a 95% interval). That rests on 198 images, from two of those six sets and from EuroSAT.
 # - UC-TPT also tries to fit the prompt to the image, by adding a constant to each word's vector. CLIP's normalisation layers
 #   [subtract that constant again](05_conditioning.ipynb), so it has no effect.
 #
 # **What reproduces**
 #
 # - **UC-TPT's ECE on Flowers102, with the appendix's regulariser as printed.** We measure 4.2% against the paper's 4.0%; our repairs raise it to 5.0%.
-#   But tuning with that regulariser alone gives the same answer on every image, so the match is no evidence that the gate helps.
+#   But this version's answers do not change when we drop everything except its regulariser, so the match is no evidence that the gate helps.
 # - The other methods' ECEs. On Flowers102, each is within half a point of the published one.
-# - TPT makes CLIP overconfident. Over our three sets, UC-TPT [adds only about half as much overconfidence](09_main_results.ipynb#figure-8).
-# - Where plain CLIP is wrong but over 80% sure about EuroSAT's satellite images, UC-TPT
-#   [lowers the mean confidence](09_main_results.ipynb#table-6) from 88% to 68%. The direction reproduces but not the size: the paper reaches 57%.
+# - UC-TPT is less overconfident than TPT. Over our three sets, it widens the gap between confidence and accuracy [about half as much](09_main_results.ipynb#figure-8) as TPT does.
+# - UC-TPT softens confident errors, though by less than published. Where plain CLIP is wrong but over 80% sure about EuroSAT's satellite images, it
+#   [lowers the mean confidence](09_main_results.ipynb#table-6) from 88% to 68%. The paper reaches 57%.
 #
 # **What we could not settle**
 #
@@ -80,7 +81,7 @@ study = Study(profile)
 
 # %% [markdown]
 # The table compares our results on Flowers102 with the paper's Table 1. *Zero-shot* is plain CLIP, which has the lowest ECE in both.
-# A-TPT appears twice: as its authors describe it, and as their released script runs it, with the sign of its regulariser reversed.
+# A-TPT appears twice: as its authors describe it, and as their released script runs it, with the sign of its regulariser reversed. The paper's accuracy fits the script.
 # Our R-TPT is more accurate than the paper's. The paper's figure is very likely the accuracy before tuning, which R-TPT's released script prints first.
 
 # %% tags=["hide-input"]
@@ -101,7 +102,8 @@ rows = ("zero-shot", "no regulariser", "no gate", "uc-tpt")
 sure = [errors.frame(row).confidence.mean() for row in rows]
 assert [round(100 * value) for value in sure] == [88, 81, 73, 68]
 flowers = main.on_complete_sets()
-assert list(flowers.each()) == ["flowers102"] and main.images - flowers.images == 478
+assert list(flowers.each()) == ["flowers102"]
+assert [one.images for one in main.each().values()] == [2463, 328, 150]
 both = side_by_side(study, flowers)
 ece, accuracy = both["ECE, ours"], both["Accuracy, ours"]
 assert ece[READINGS].round(1).tolist() == [7.8, 6.2, 5.0, 4.2]
@@ -109,10 +111,14 @@ assert (accuracy["zero-shot"] - accuracy[READINGS[:2]]).round().tolist() == [3, 
 assert (ece - both["ECE, paper"]).drop(READINGS).abs().max() < 0.5
 assert ece.idxmin() == both["ECE, paper"].idxmin() == "zero-shot"
 assert accuracy["r-tpt"] > both["Accuracy, paper"]["r-tpt"] + 1
+assert abs(accuracy["a-tpt-released"] - both["Accuracy, paper"]["a-tpt"]) < SEED_MARGIN
 assert {flowers.direction(row, "nll", "o-tpt") for row in READINGS} == {"higher"}
+assert main.direction("uc-tpt", "nll", "o-tpt") == "higher"
 gap = {method: main.interval(method, "gap", "zero-shot").value for method in ("tpt", "uc-tpt")}
 assert 0.4 < gap["uc-tpt"] / gap["tpt"] < 0.6 and main.direction("uc-tpt", "gap", "tpt") == "lower"
-assert round(study.stored.clip("loss-shape").interval("shape only", "accuracy", "full").value) == 5
+ungated = study.stored.clip("loss-shape")
+added = ungated.interval("shape only", "accuracy", "full")
+assert (ungated.images, round(added.low), round(added.high)) == (198, 1, 10)
 verdicts = {claim: study.stored.outcome(claim) for claim in CLAIMS}
 assert {v for c, v in verdicts.items() if (c.item, c.metric) == ("Table 1", "ece")} == {TOO_FEW}
 failed = {(claim.item, claim.metric) for claim, verdict in verdicts.items() if verdict == FAILS}
@@ -122,11 +128,10 @@ assert SEED_MARGIN == 0.6
 # %% [markdown]
 # ## What the paper does not say
 #
-# - **A prompt that never sees the image nearly matches the published ECE.** The regularisers of C-TPT, O-TPT, A-TPT and UC-TPT's appendix
-#   ignore the image. One step on such a regulariser alone gives a *fixed prompt*, which runs as fast as plain CLIP, so we could run these four
-#   prompts on all three test sets in full. As a mean over those three, each prompt's ECE is within [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of the
-#   published ECE of the method that it came from. Plain CLIP's is lower still. All but A-TPT's prompt are about 2 points less accurate than the
-#   published methods. On Flowers102, UC-TPT (appendix, as printed) and its fixed prompt agree on every image.
+# - **Four methods' published ECEs can nearly be had from a prompt that never sees the image.** The regularisers of C-TPT, O-TPT, A-TPT's script and UC-TPT's appendix
+#   ignore the image, so one step on such a regulariser alone gives a *fixed prompt*. That is as fast as plain CLIP, and unlike the methods themselves, we could run it
+#   on all three test sets in full. As a mean over those, each prompt's ECE is within [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of its
+#   method's published ECE. Plain CLIP's is lower still. A-TPT's prompt loses no accuracy against the published figure, and the other three lose about 2 points.
 # - **The regulariser does more than the gate to soften EuroSAT's confident errors**, though the paper credits the gate.
 #   Their mean confidence [falls from 88% to 81%](15_what_holds.ipynb#what-softens-the-confident-errors) with the gate alone,
 #   to 73% with the regulariser alone, and to 68% with both.
@@ -157,9 +162,9 @@ assert SEED_MARGIN == 0.6
 # The claims use a few more terms:
 #
 # - *RN50* is the paper's second CLIP model.
-# - A *view* is one of an image's 64 crops. UC-TPT sets its gate from three *uncertainties*, which measure how far to trust it.
+# - A *view* is one of an image's 64 crops. UC-TPT sets its gate from three *uncertainties*, which measure how far to trust that view.
 # - TPT pushes a view's prediction toward certainty. UC-TPT pushes it toward a chosen entropy, the *target*.
-# - *Conditioning* is the paper's way of fitting the prompt to the image. It has no effect, so we test claims about it with a substitute of our own.
+# - *Conditioning* is the paper's way of fitting the prompt to the image. Adding a constant has no effect, so to test claims about it we add a whole vector instead. No figure above uses that substitute.
 #
 # The claims of Table 1 are about means over sets, so they rest on our two small samples as well as on Flowers102.
 # Each compares two methods on the same images. Samples can often resolve a difference in *overconfidence*, which is mean confidence minus accuracy, but seldom one
@@ -181,7 +186,7 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
 # [Table 9](14_cost.ipynb#table-9), fits our rough timings on a CPU. That its ECE varies least from seed to seed, as in
 # [Table 14](11_prompts_and_seeds.ipynb#table-14), cannot be settled by three seeds. That it hardly moves the mean
 # similarity between classes, as in [Figure 5](08_topology.ipynb#figure-5), is not what we see: it moves that mean nearly as
-# far as O-TPT does. The list above says that UC-TPT changes the similarities less than O-TPT does, and that is mostly because it moves their mean a little less.
+# far as O-TPT does. Only the weaker claim, that it changes the similarities less than O-TPT does, reproduces.
 #
 # [Where each table and figure is](../book/coverage.md) says what the untested claims need.
 #
