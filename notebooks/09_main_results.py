@@ -98,12 +98,17 @@ def both(method, metric, ours=fixed, theirs=table_1):
     return table.assign(Mean=table.mean(axis=1))
 
 
+def with_libjpeg_9(ours):
+    """The same rows on the same complete sets, from the other decoder's pixels."""
+    folders = [study.measured_folder / "libjpeg-9" / run.folder.name for run in ours.runs]
+    decoded = Results(list(map(uctpt.load_run, folders)), ours.rows)
+    assert ours.is_complete and decoded.is_complete
+    return decoded
+
+
 def zero_shot(ours, theirs):
     """Published accuracy and ECE, over ours with each decoder; and a caption's source."""
-    folders = [study.measured_folder / "libjpeg-9" / run.folder.name for run in ours.runs]
-    decoded = Results(list(map(uctpt.load_run, folders)), {"zero-shot": "zero-shot"})
-    assert ours.is_complete and decoded.is_complete
-    parts = {}
+    decoded, parts = with_libjpeg_9(ours), {}
     for name, metric in {"Accuracy": "accuracy", "ECE": "ece"}.items():
         parts[name] = both("zero-shot", metric, ours, theirs)
         parts[name].loc["libjpeg 9"] = both("zero-shot", metric, decoded, theirs).loc["ours"]
@@ -126,7 +131,7 @@ study.finding(
     f"**The JPEG decoder explains most of zero-shot's gap from the paper, with ViT-B/16.** With pip's decoder our accuracy is the paper's on Flowers102, but {gap.caltech101:.1f} "
     f"points higher on Caltech101 and {gap.eurosat:.1f} higher on EuroSAT. With libjpeg 9, every accuracy is within "
     f"{left.loc['Accuracy'].max():.2f} points of the paper's, and every ECE within {left.loc['ECE'].max():.2f}. "
-    "Our tuned methods ran with pip's decoder, so it may also have moved their figures by up to a point."
+    "Our tuned methods ran with pip's decoder; [below](09_main_results.ipynb#does-the-decoder-cancel-out) we ask how much that matters."
 )
 
 # %% tags=["hide-input"]
@@ -241,6 +246,61 @@ study.finding(
     f"regulariser as printed, the whole method gives the fixed prompt's answer for every one of the {len(alone):,} images. Even with our repairs it does so for "
     f"{same[repaired]:.0%}. So the paper's ECE on this set can be had without the crops, the uncertainties or the gate. We cannot tell whether the authors "
     "ran this version: their [Table 5](12_ablating_the_loss.ipynb#table-5) gives the gate a large effect, which it could not have here."
+)
+
+# %% [markdown]
+# ### Does the decoder cancel out?
+#
+# The paper's claims compare two methods on the same images, so a change of decoder would be harmless if it moved both alike.
+# To find out, we ran the fixed prompts with both decoders. The table gives how far each one's difference from zero-shot moves
+# when libjpeg 9 replaces pip's decoder. If the decoder cancelled out, every cell would be zero.
+
+# %% tags=["hide-input"]
+decoded = with_libjpeg_9(fixed)
+
+
+def moved_by_decoder(method, metric):
+    """On each set, a fixed prompt's difference from zero-shot: with libjpeg 9, minus with pip's."""
+    change = {
+        row: both(row, metric, decoded).loc["ours"] - both(row, metric).loc["ours"]
+        for row in (method, "zero-shot")
+    }
+    return (change[method] - change["zero-shot"]).drop("Mean")
+
+
+moved = pd.concat(
+    {
+        heading: pd.DataFrame({method: moved_by_decoder(method, metric) for method in tuned}).T
+        for heading, metric in {"Accuracy": "accuracy", "ECE": "ece"}.items()
+    }
+)
+source = f"{fixed.source} With libjpeg 9: {processors(decoded.runs)}."
+show(moved, f"What the decoder does to each method's fixed prompt, in points. {source}")
+
+most = moved.abs().max()
+(before,), (after,) = (one.each()["eurosat"].scores("zero-shot") for one in (fixed, decoded))
+assert list(before.paths) == list(after.paths)
+changed = (before.probabilities.argmax(1) != after.probabilities.argmax(1)).mean()
+assert most.flowers102 < 0.5 < SEED_MARGIN < most.caltech101 < 1 and round(most.eurosat) == 3
+assert off.ECE[main_text].min() > 4 * most.flowers102
+study.finding(
+    f"**On EuroSAT it does not.** There the decoder changes {changed:.0%} of zero-shot's answers, and moves a difference by up to "
+    f"{moved.eurosat.Accuracy.abs().max():.1f} points of accuracy and {moved.eurosat.ECE.abs().max():.1f} of ECE. So a method's published lead on EuroSAT can be checked "
+    f"closely only with the authors' decoder. The largest move on Caltech101 is {most.caltech101:.1f} points. On Flowers102 it is "
+    f"{most.flowers102:.1f}, which is far too little to explain the ECE of the main text's UC-TPT. We have not run the tuned methods with both decoders."
+)
+
+short = {
+    metric: pd.Series({m: -both(m, metric, decoded).Mean.diff()["ours"] for m in tuned})
+    for metric in ("ece", "accuracy")
+}
+still_lost = short["accuracy"].drop("a-tpt")
+assert short["ece"].abs().max() < 1.1 and still_lost.between(0.5, 2.5).all()
+assert short["accuracy"]["a-tpt"] < 0
+assert min(fixed_rows, key=lambda row: decoded.interval(row, "ece").value) == "zero-shot"
+study.finding(
+    f"What a fixed prompt achieves holds with both decoders. With libjpeg 9, each one's mean ECE is within {short['ece'].abs().max():.1f} points "
+    f"of its method's published ECE, and those of C-TPT, O-TPT and UC-TPT are {still_lost.min():.1f} to {still_lost.max():.1f} points less accurate."
 )
 
 # %% [markdown]

@@ -131,14 +131,14 @@ assert SEED_MARGIN == 0.6
 # - **Four methods' published ECEs can nearly be had from a prompt that never sees the image.** The regularisers of C-TPT, O-TPT, A-TPT's script and UC-TPT's appendix
 #   ignore the image, so one step on such a regulariser alone gives a *fixed prompt*. That is as fast as plain CLIP, and unlike the methods themselves, we could run it
 #   on all three test sets in full. As a mean over those, each prompt's ECE is within [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of its
-#   method's published ECE. Plain CLIP's is lower still. A-TPT's prompt loses no accuracy against the published figure, and the other three lose about 2 points.
+#   method's published ECE. Plain CLIP's is lower still. A-TPT's prompt loses no accuracy against the published figure, and the other three lose up to 2.5 points.
 # - **The regulariser does more than the gate to soften EuroSAT's confident errors**, though the paper credits the gate.
 #   Their mean confidence [falls from 88% to 81%](15_what_holds.ipynb#what-softens-the-confident-errors) with the gate alone,
 #   to 73% with the regulariser alone, and to 68% with both.
 # - **The paper seems to use two versions of A-TPT.** The accuracy in its Table 1 [fits A-TPT's released script](15_what_holds.ipynb#the-sign-of-a-tpt),
 #   which pulls the classes together. Its Table 13 fits A-TPT as described, which pushes them apart.
-# - **The JPEG decoder moves an accuracy by up to a point.** Our plain CLIP is 0.9 points more accurate on EuroSAT than the paper's.
-#   With the decoder that C-TPT's and O-TPT's code uses, [the gap falls to 0.1](09_main_results.ipynb#zero-shot).
+# - **Results on EuroSAT depend on the JPEG decoder.** Swapping ours for the one that C-TPT's and O-TPT's code uses changes the gap between a fixed prompt
+#   and plain CLIP by [up to 3 points of accuracy](09_main_results.ipynb#does-the-decoder-cancel-out). On Flowers102 the change is under half a point.
 #
 # ## How we judge a claim
 #
@@ -208,6 +208,6 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
 #
 # UC-TPT has no public code, so all of this tests our reading of the paper. No setting was tuned on
 # these labels. Most of our ablations are on EuroSAT alone, where the paper's are means over several sets. The intervals are
-# not corrected for the number of claims. Our tuned methods ran with pip's JPEG decoder, which may move
-# their figures [as it moves zero-shot's](09_main_results.ipynb#zero-shot). The published tables also differ from each other in places, which
+# not corrected for the number of claims. Our tuned methods ran with pip's JPEG decoder, which is probably not the paper's.
+# That [matters on EuroSAT](09_main_results.ipynb#does-the-decoder-cancel-out), and so for any verdict that rests on that set. The published tables also differ from each other in places, which
 # [Do the published tables agree?](16_published.ipynb) lists.
