@@ -275,19 +275,21 @@ moved = pd.concat(
     }
 )
 source = f"{fixed.source} With libjpeg 9: {processors(decoded.runs)}."
-show(moved, f"What the decoder does to each method's fixed prompt, in points. {source}")
+caption = f"What the decoder does to each method's fixed prompt, in points. {source}"
+show(moved.rename({"uc-tpt": "uc-tpt, appendix"}), caption)
 
 most = moved.abs().max()
 (before,), (after,) = (one.each()["eurosat"].scores("zero-shot") for one in (fixed, decoded))
 assert list(before.paths) == list(after.paths)
 changed = (before.probabilities.argmax(1) != after.probabilities.argmax(1)).mean()
 assert most.flowers102 < 0.5 < SEED_MARGIN < most.caltech101 < 1 and round(most.eurosat) == 3
-assert off.ECE[main_text].min() > 4 * most.flowers102
+assert off.ECE["uc-tpt"] > 4 * most.flowers102
 study.finding(
     f"**On EuroSAT it does not.** There the decoder changes {changed:.0%} of zero-shot's answers, and moves a difference by up to "
-    f"{moved.eurosat.Accuracy.abs().max():.1f} points of accuracy and {moved.eurosat.ECE.abs().max():.1f} of ECE. So a method's published lead on EuroSAT can be checked "
-    f"closely only with the authors' decoder. The largest move on Caltech101 is {most.caltech101:.1f} points. On Flowers102 it is "
-    f"{most.flowers102:.1f}, which is far too little to explain the ECE of the main text's UC-TPT. We have not run the tuned methods with both decoders."
+    f"{moved.eurosat.Accuracy.abs().max():.1f} points of accuracy and {moved.eurosat.ECE.abs().max():.1f} of ECE. So a tuned method's published lead on EuroSAT may "
+    f"also depend on the decoder. The largest move on Caltech101 is {most.caltech101:.1f} points. On Flowers102 it is "
+    f"{most.flowers102:.1f}, so the decoder is unlikely to explain why UC-TPT's ECE there is {off.ECE['uc-tpt']:.1f} points above the paper's. "
+    "But we have not run the tuned methods with both decoders."
 )
 
 short = {
@@ -299,8 +301,8 @@ assert short["ece"].abs().max() < 1.1 and still_lost.between(0.5, 2.5).all()
 assert short["accuracy"]["a-tpt"] < 0
 assert min(fixed_rows, key=lambda row: decoded.interval(row, "ece").value) == "zero-shot"
 study.finding(
-    f"What a fixed prompt achieves holds with both decoders. With libjpeg 9, each one's mean ECE is within {short['ece'].abs().max():.1f} points "
-    f"of its method's published ECE, and those of C-TPT, O-TPT and UC-TPT are {still_lost.min():.1f} to {still_lost.max():.1f} points less accurate."
+    f"As means over the three sets, the fixed prompts do about as well with libjpeg 9. Each one's ECE is within {short['ece'].abs().max():.1f} points "
+    f"of its method's published ECE, and those of C-TPT, O-TPT and UC-TPT are {still_lost.min():.1f} to {still_lost.max():.1f} points less accurate than published."
 )
 
 # %% [markdown]

@@ -26,7 +26,7 @@
 # - The paper says that UC-TPT has a better [log-likelihood](09_main_results.ipynb#table-7) than O-TPT. All four of our versions
 #   are worse than O-TPT on Flowers102, and the one that we chose is also worse as a mean over our three sets.
 # - The paper says that removing the gate costs 20 points of accuracy, as a mean over six sets. We find that removing it
-#   [adds between 1 and 10](12_ablating_the_loss.ipynb#table-5) (a 95% interval). That rests on 198 images, from two of those six sets and from EuroSAT.
+#   [raises the accuracy by 1 to 10 points](12_ablating_the_loss.ipynb#table-5) (a 95% interval). That rests on 198 images, from two of those six sets and from EuroSAT.
 # - UC-TPT also tries to fit the prompt to the image, by adding a constant to each word's vector. CLIP's normalisation layers
 #   [subtract that constant again](05_conditioning.ipynb), so it has no effect.
 #
@@ -35,7 +35,7 @@
 # - **UC-TPT's ECE on Flowers102, with the appendix's regulariser as printed.** We measure 4.2% against the paper's 4.0%; our repairs raise it to 5.0%.
 #   But this version's answers do not change when we drop everything except its regulariser, so the match is no evidence that the gate helps.
 # - The other methods' ECEs. On Flowers102, each is within half a point of the published one.
-# - UC-TPT is less overconfident than TPT. Over our three sets, it widens the gap between confidence and accuracy [about half as much](09_main_results.ipynb#figure-8) as TPT does.
+# - UC-TPT is less overconfident than TPT. Both are more overconfident than plain CLIP, but over our three sets UC-TPT adds [about half as much](09_main_results.ipynb#figure-8) as TPT.
 # - UC-TPT softens confident errors, though by less than published. Where plain CLIP is wrong but over 80% sure about EuroSAT's satellite images, it
 #   [lowers the mean confidence](09_main_results.ipynb#table-6) from 88% to 68%. The paper reaches 57%.
 #
@@ -131,13 +131,13 @@ assert SEED_MARGIN == 0.6
 # - **Four methods' published ECEs can nearly be had from a prompt that never sees the image.** The regularisers of C-TPT, O-TPT, A-TPT's script and UC-TPT's appendix
 #   ignore the image, so one step on such a regulariser alone gives a *fixed prompt*. That is as fast as plain CLIP, and unlike the methods themselves, we could run it
 #   on all three test sets in full. As a mean over those, each prompt's ECE is within [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of its
-#   method's published ECE. Plain CLIP's is lower still. A-TPT's prompt loses no accuracy against the published figure, and the other three lose up to 2.5 points.
+#   method's published ECE. Plain CLIP's is lower still. In mean accuracy, A-TPT's prompt matches the published method, and the other three fall short by up to 2.5 points, mostly on EuroSAT.
 # - **The regulariser does more than the gate to soften EuroSAT's confident errors**, though the paper credits the gate.
 #   Their mean confidence [falls from 88% to 81%](15_what_holds.ipynb#what-softens-the-confident-errors) with the gate alone,
 #   to 73% with the regulariser alone, and to 68% with both.
 # - **The paper seems to use two versions of A-TPT.** The accuracy in its Table 1 [fits A-TPT's released script](15_what_holds.ipynb#the-sign-of-a-tpt),
 #   which pulls the classes together. Its Table 13 fits A-TPT as described, which pushes them apart.
-# - **Results on EuroSAT depend on the JPEG decoder.** Swapping ours for the one that C-TPT's and O-TPT's code uses changes the gap between a fixed prompt
+# - **Results on EuroSAT depend on the JPEG decoder.** Swapping Pillow's usual one for the one that C-TPT's and O-TPT's code uses changes the gap between a fixed prompt
 #   and plain CLIP by [up to 3 points of accuracy](09_main_results.ipynb#does-the-decoder-cancel-out). On Flowers102 the change is under half a point.
 #
 # ## How we judge a claim
