@@ -33,7 +33,7 @@
 # **What reproduces**
 #
 # - **UC-TPT's ECE on Flowers102, with the appendix's regulariser as printed.** We measure 4.2% against the paper's 4.0%; our repairs raise it to 5.0%.
-#   But this version's answers do not change when we drop everything except its regulariser, so the match is no evidence that the gate helps.
+#   But as printed, its answers do not change when we drop everything except its regulariser, so the match is no evidence that the gate helps.
 # - The other methods' ECEs. On Flowers102, each is within half a point of the published one.
 # - UC-TPT is less overconfident than TPT. Both are more overconfident than plain CLIP, but over our three sets UC-TPT adds [about half as much](09_main_results.ipynb#figure-8) as TPT.
 # - UC-TPT softens confident errors, though by less than published. Where plain CLIP is wrong but over 80% sure about EuroSAT's satellite images, it
