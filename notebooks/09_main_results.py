@@ -99,20 +99,20 @@ def both(method, metric, ours=fixed, theirs=table_1):
 
 
 def with_libjpeg_9(ours):
-    """The same rows on the same complete sets, from the other decoder's pixels."""
+    """The same rows on the same complete sets from the other decoder, and the source of both."""
     folders = [study.measured_folder / "libjpeg-9" / run.folder.name for run in ours.runs]
     decoded = Results(list(map(uctpt.load_run, folders)), ours.rows)
     assert ours.is_complete and decoded.is_complete
-    return decoded
+    return decoded, f"{ours.source} With libjpeg 9: {processors(decoded.runs)}."
 
 
-def zero_shot(ours, theirs):
-    """Published accuracy and ECE, over ours with each decoder; and a caption's source."""
-    decoded, parts = with_libjpeg_9(ours), {}
+def zero_shot(ours, decoded, theirs):
+    """Published accuracy and ECE, over ours with each decoder."""
+    parts = {}
     for name, metric in {"Accuracy": "accuracy", "ECE": "ece"}.items():
         parts[name] = both("zero-shot", metric, ours, theirs)
         parts[name].loc["libjpeg 9"] = both("zero-shot", metric, decoded, theirs).loc["ours"]
-    return pd.concat(parts), f"{ours.source} With libjpeg 9: {processors(decoded.runs)}."
+    return pd.concat(parts)
 
 
 def from_published(table, row):
@@ -120,8 +120,9 @@ def from_published(table, row):
     return (table.xs(row, level=1) - table.xs("published", level=1)).drop(columns="Mean")
 
 
-plain, source = zero_shot(fixed, table_1)
-show(plain, f"Zero-shot beside the paper's Table 1. {source}")
+decoded, both_sources = with_libjpeg_9(fixed)
+plain = zero_shot(fixed, decoded, table_1)
+show(plain, f"Zero-shot beside the paper's Table 1. {both_sources}")
 
 gap, left = from_published(plain, "ours").loc["Accuracy"], from_published(plain, "libjpeg 9").abs()
 assert abs(gap.flowers102) < 0.05 and gap.caltech101 > 0.3 and round(gap.eurosat, 1) == 0.9
@@ -136,7 +137,9 @@ study.finding(
 
 # %% tags=["hide-input"]
 runs = [run for run in study.reproduction("unseen") if run.manifest["model"]["name"] == "RN50"]
-light, source = zero_shot(Results(runs, {"zero-shot": "zero-shot"}), table_10)
+rn50_plain = Results(runs, {"zero-shot": "zero-shot"})
+rn50_decoded, source = with_libjpeg_9(rn50_plain)
+light = zero_shot(rn50_plain, rn50_decoded, table_10)
 show(light, f"Zero-shot beside the paper's Table 10. {source}", fold="The same with RN50")
 
 signed = from_published(light, "ours")
@@ -214,13 +217,27 @@ study.finding(
 # ([What decides the step?](15_what_holds.ipynb)).
 
 # %% tags=["hide-input"]
-tuned, lead = ["c-tpt", "o-tpt", "a-tpt", "uc-tpt"], {}
+tuned = ["c-tpt", "o-tpt", "a-tpt", "uc-tpt"]
+
+
+def published_lead(ours):
+    """Each method's published accuracy and ECE minus its fixed prompt's, as means over the sets."""
+    return pd.DataFrame(
+        {
+            metric: {
+                m: table_1.mean(m, ours, metric) - ours.interval(m, metric).value for m in tuned
+            }
+            for metric in ("accuracy", "ece")
+        }
+    )
+
+
 for metric, heading in {"ece": "ECE", "accuracy": "Accuracy"}.items():
     table = pd.concat({method: both(method, metric) for method in tuned})
-    lead[metric] = table.Mean.xs("published", level=1) - table.Mean.xs("ours", level=1)
     caption = f"{heading} of each method in Table 1, and of its fixed prompt. {fixed.source}"
     show(table.rename({"ours": "our fixed prompt"}), caption)
 
+lead = published_lead(fixed)
 lost = lead["accuracy"].drop("a-tpt")
 tpt = table_1.mean("tpt", fixed, "ece")
 assert (
@@ -255,17 +272,16 @@ study.finding(
 # To find out, we ran the fixed prompts with both decoders. The table gives how far each one's difference from zero-shot moves
 # when libjpeg 9 replaces pip's decoder. If the decoder cancelled out, every cell would be zero.
 
+
 # %% tags=["hide-input"]
-decoded = with_libjpeg_9(fixed)
-
-
 def moved_by_decoder(method, metric):
     """On each set, a fixed prompt's difference from zero-shot: with libjpeg 9, minus with pip's."""
-    change = {
-        row: both(row, metric, decoded).loc["ours"] - both(row, metric).loc["ours"]
-        for row in (method, "zero-shot")
+    theirs = decoded.each()
+    return {
+        name: theirs[name].interval(method, metric, "zero-shot").value
+        - ours.interval(method, metric, "zero-shot").value
+        for name, ours in fixed.each().items()
     }
-    return (change[method] - change["zero-shot"]).drop("Mean")
 
 
 moved = pd.concat(
@@ -274,8 +290,7 @@ moved = pd.concat(
         for heading, metric in {"Accuracy": "accuracy", "ECE": "ece"}.items()
     }
 )
-source = f"{fixed.source} With libjpeg 9: {processors(decoded.runs)}."
-caption = f"What the decoder does to each method's fixed prompt, in points. {source}"
+caption = f"What the decoder does to each method's fixed prompt, in points. {both_sources}"
 show(moved.rename({"uc-tpt": "uc-tpt, appendix"}), caption)
 
 most = moved.abs().max()
@@ -292,10 +307,7 @@ study.finding(
     "But we have not run the tuned methods with both decoders."
 )
 
-short = {
-    metric: pd.Series({m: -both(m, metric, decoded).Mean.diff()["ours"] for m in tuned})
-    for metric in ("ece", "accuracy")
-}
+short = published_lead(decoded)
 still_lost = short["accuracy"].drop("a-tpt")
 assert short["ece"].abs().max() < 1.1 and still_lost.between(0.5, 2.5).all()
 assert short["accuracy"]["a-tpt"] < 0
@@ -337,7 +349,7 @@ study.finding(
 # ## Accuracy and calibration
 #
 # The paper's claims are about means over its sets. Apart from Flowers102 with ViT-B/16, we have run the tuned
-# methods only on subsets. These are too small for ECE, so we give the confidence and the NLL in its place.
+# methods only on subsets. These are too small to resolve most differences in ECE, and there we give the confidence and the NLL in its place.
 #
 # ### Table 1
 #
@@ -506,12 +518,18 @@ show(pd.DataFrame(table).T, f"EuroSAT's confident errors. {confident.source} {IN
 # The best place is the upper left. As in the A-TPT slides, a dotted line joins the methods that no other beats on both counts.
 # We draw only the complete sets, if there are any, since on a sample the order of the ECEs is mostly chance.
 
+
 # %% tags=["hide-input"]
+def accuracy_and_ece(results):
+    """A row for each method, and for each version of UC-TPT."""
+    rows = [row for row in results.rows if row in (*uctpt.METHODS, *READINGS)]
+    points = {row: results.estimate(row, "accuracy") | results.estimate(row, "ece") for row in rows}
+    return pd.DataFrame(points).T
+
+
 figure, axis = plots.panels(height=4)
 drawn = vit.on_complete_sets() or vit
-rows = [row for row in drawn.rows if row in (*uctpt.METHODS, *READINGS)]
-points = {row: drawn.estimate(row, "accuracy") | drawn.estimate(row, "ece") for row in rows}
-plots.pareto(axis, pd.DataFrame(points).T)
+plots.pareto(axis, accuracy_and_ece(drawn))
 draw(
     figure,
     f"Accuracy against ECE, in percent. {drawn.source}",
@@ -519,10 +537,7 @@ draw(
 )
 
 # %% tags=["hide-input"]
-points = {
-    row: complete.estimate(row, "accuracy") | complete.estimate(row, "ece") for row in complete.rows
-}
-points = pd.DataFrame(points).T
+points = accuracy_and_ece(complete)
 assert plots.pareto_front(points) == ["cots", "o-tpt", "a-tpt"]
 assert points.accuracy["o-tpt"] > points.accuracy[READINGS].max()
 assert points.index[points.ece < points.ece["zero-shot"]].tolist() == ["cots"]
