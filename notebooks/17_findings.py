@@ -187,7 +187,7 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
 # [Table 9](14_cost.ipynb#table-9), fits our rough timings on a CPU. That its ECE varies least from seed to seed, as in
 # [Table 14](11_prompts_and_seeds.ipynb#table-14), cannot be settled by three seeds. That it hardly moves the mean
 # similarity between classes, as in [Figure 5](08_topology.ipynb#figure-5), is not what we see: it moves that mean nearly as
-# far as O-TPT does. Only the weaker claim, that it changes the similarities less than O-TPT does, reproduces.
+# far as O-TPT does. The weaker claim, that it changes the similarities less than O-TPT does, reproduces.
 #
 # [Where each table and figure is](../book/coverage.md) says what the untested claims need.
 #
