@@ -127,6 +127,14 @@ def test_a_finished_run_fetches_nothing_and_an_old_one_keeps_its_precision(
     ] * 2
 
 
+def test_the_list_shows_a_run_that_only_some_methods_have_begun(tiny, animals, tmp_path):
+    recorder = Recorder("cpu", tmp_path / "out", tmp_path)
+    job = recorder.jobs(["table-1"])[0]
+    uctpt.run(tiny, animals, job.folder, ["zero-shot"], limit=5, progress=False)
+    status = recorder.status(["table-1"])
+    assert status[["recorded", "begun"]].values.tolist() == [[0, 5], [0, 0], [0, 0]]
+
+
 @pytest.mark.filterwarnings("ignore:.*should have")
 def test_recording_resumes_and_reports_what_is_missing(tiny, animals, tmp_path):
     recorder = Recorder("cpu", tmp_path / "out", tmp_path, limit=2, progress=False)

@@ -146,19 +146,22 @@ class Recorder:
         return list(jobs.values())
 
     def status(self, names: Sequence[str] = ()) -> pd.DataFrame:
-        """For each run, how many images every one of its methods has, and how many are wanted."""
+        """For each run, how many images are ``recorded`` for every method, and are ``wanted``.
+
+        A run may have methods that were added later, so ``begun`` counts the furthest one's images.
+        """
         rows = []
         for job in self.jobs(names):
             try:
                 wanted: int | str = self._wanted(job)
             except MissingDataset:
                 wanted = f"{job.limit or 'all'} (no data here)"
-            rows.append(
-                (job.folder.relative_to(self.out), len(job.methods), self._recorded(job), wanted)
-            )
+            run, counts = job.folder.relative_to(self.out), self._counts(job)
+            rows.append((run, len(counts), min(counts), wanted, max(counts)))
         if COST in names or not names:
-            rows.append((Path(self.profile, "cost.json"), 1, len(self.costs()), len(COSTS)))
-        return pd.DataFrame(rows, columns=["run", "methods", "recorded", "wanted"])
+            cases = len(self.costs())
+            rows.append((Path(self.profile, "cost.json"), 1, cases, len(COSTS), cases))
+        return pd.DataFrame(rows, columns=["run", "methods", "recorded", "wanted", "begun"])
 
     def costs(self) -> list[Result]:
         """The benchmark cases recorded so far, in the order of ``COSTS``."""
@@ -303,12 +306,16 @@ class Recorder:
                 missing.add(str(file))
         return found, missing
 
+    def _counts(self, job: Job) -> list[int]:
+        """How many images each of a job's methods has."""
+        if not (job.folder / MANIFEST).exists():
+            return [0] * len(job.methods)
+        counts = load_run(job.folder).records(columns=[]).method.value_counts()
+        return [counts.get(method, 0) for method in job.methods]
+
     def _recorded(self, job: Job) -> int:
         """How many images every one of a job's methods has."""
-        if not (job.folder / MANIFEST).exists():
-            return 0
-        counts = load_run(job.folder).records(columns=[]).method.value_counts()
-        return min(counts.get(method, 0) for method in job.methods)
+        return min(self._counts(job))
 
     def _is_finished(self, job: Job) -> bool:
         """Judged from the records where that is possible, so that no dataset need be fetched."""
