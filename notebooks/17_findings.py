@@ -33,7 +33,7 @@
 # **What reproduces**
 #
 # - **UC-TPT's ECE on Flowers102, with the appendix's regulariser as printed.** We measure 4.2% against the paper's 4.0%; our repairs raise it to 5.0%.
-#   But as printed, its answers do not change when we drop everything except its regulariser, so the match is no evidence that the gate helps.
+#   But the printed version gives the same answers with its regulariser alone, so that 4.2% is no evidence that the gate helps.
 # - The other methods' ECEs. On Flowers102, each is within half a point of the published one.
 # - UC-TPT is less overconfident than TPT. Both are more overconfident than plain CLIP, but over our three sets UC-TPT adds [about half as much](09_main_results.ipynb#figure-8) as TPT.
 # - UC-TPT softens confident errors, though by less than published. Where plain CLIP is wrong but over 80% sure about EuroSAT's satellite images, it
@@ -82,7 +82,7 @@ study = Study(profile)
 # %% [markdown]
 # The table compares our results on Flowers102 with the paper's Table 1. *Zero-shot* is plain CLIP, which has the lowest ECE in both.
 # A-TPT appears twice: as its authors describe it, and as their released script runs it, with the sign of its regulariser reversed. The paper's accuracy fits the script.
-# Our R-TPT is more accurate than the paper's. The paper's figure is very likely the accuracy before tuning, which R-TPT's released script prints first.
+# Our R-TPT is more accurate than the paper's. The paper very likely gives R-TPT's accuracy before tuning, which the released script prints first.
 
 # %% tags=["hide-input"]
 if profile != "cpu":
@@ -138,8 +138,8 @@ assert SEED_MARGIN == 0.6
 #   to 73% with the regulariser alone, and to 68% with both.
 # - **The paper seems to use two versions of A-TPT.** The accuracy in its Table 1 [fits A-TPT's released script](15_what_holds.ipynb#the-sign-of-a-tpt),
 #   which pulls the classes together. Its Table 13 fits A-TPT as described, which pushes them apart.
-# - **Results on EuroSAT depend on the JPEG decoder.** Swapping Pillow's usual one for the one that C-TPT's and O-TPT's code uses changes the gap between a fixed prompt
-#   and plain CLIP by [up to 3 points of accuracy](09_main_results.ipynb#does-the-decoder-cancel-out). On Flowers102 the change is under half a point.
+# - **Results on EuroSAT depend on the JPEG decoder.** Our tuned methods ran with Pillow's usual decoder, which is probably not the paper's. With the one that C-TPT's and O-TPT's code uses, a fixed prompt's gain or loss
+#   against plain CLIP changes by [up to 3 points of accuracy](09_main_results.ipynb#does-the-decoder-cancel-out). On Flowers102 the change is under half a point.
 #
 # ## How we judge a claim
 #
@@ -147,8 +147,8 @@ assert SEED_MARGIN == 0.6
 #
 # - **On a complete test set** we have the paper's own images, so sampling them adds no error.
 #   The claim *reproduces* if our difference between the two methods is within 0.6 points of the published one. That margin
-#   is twice the largest standard deviation over seeds in the paper's Table 14. By
-#   [our own seeds](11_prompts_and_seeds.ipynb#finding) it is tight, so a near miss may be chance.
+#   is twice the largest standard deviation over seeds in the paper's Table 14.
+#   [Our own seeds](11_prompts_and_seeds.ipynb#finding) vary enough that a near miss may be chance.
 # - **On a subset** we use the 95% interval of our difference. This tests only the direction: the claim *reproduces* if the interval lies on
 #   the paper's side of zero. It *does not reproduce* if the interval lies on the other side, or includes zero
 #   but not the published difference. Otherwise we have *too few images to tell*, which is no evidence
@@ -183,11 +183,10 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
     say("\n".join([f"**{heading} ({len(lines)})**", "", *lines]))
 
 # %% [markdown]
-# Some claims are of another kind. That UC-TPT costs a third more than O-TPT, as in
-# [Table 9](14_cost.ipynb#table-9), fits our rough timings on a CPU. That its ECE varies least from seed to seed, as in
-# [Table 14](11_prompts_and_seeds.ipynb#table-14), cannot be settled by three seeds. That it hardly moves the mean
-# similarity between classes, as in [Figure 5](08_topology.ipynb#figure-5), is not what we see: it moves that mean nearly as
-# far as O-TPT does. The weaker claim, that it changes the similarities less than O-TPT does, reproduces.
+# Some claims are of another kind. [Table 9](14_cost.ipynb#table-9) says that UC-TPT costs a third more than O-TPT, which
+# fits our rough timings on a CPU. [Table 14](11_prompts_and_seeds.ipynb#table-14) says that its ECE varies least from seed to seed,
+# which three seeds cannot settle. [Figure 5](08_topology.ipynb#figure-5) says that it hardly moves the mean
+# similarity between classes, but we find that it moves that mean nearly as far as O-TPT does. The weaker claim, that it changes the similarities less than O-TPT does, reproduces.
 #
 # [Where each table and figure is](../book/coverage.md) says what the untested claims need.
 #
