@@ -8,7 +8,7 @@ book: $(INSTALLED)  ## Execute a copy of every notebook and render _build/html.
 	$(BIN)/python -m tools.notebooks book
 	@echo "Open _build/html/index.html"
 
-# Test files run two at a time, by name. By default the shortest go last, and those are the slowest.
+# Test files run two at a time, by name. By default those with the fewest tests go last, and they are the slowest.
 test: $(INSTALLED)  ## Lint, types, tests, notebook pairs, and every notebook's outputs.
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

@@ -8,13 +8,13 @@
 #
 # *Uncertainty-calibrated* TPT (UC-TPT) has a *gate*, which gives an uncertain crop less weight and asks less certainty of it. It also has a regulariser of its own.
 # A method is *calibrated* if, of the answers that it gives with a confidence of 70%, about 70% are right.
-# The expected calibration error (ECE) measures how far it falls short of that. The paper claims that UC-TPT has the lowest ECE of these methods.
+# The expected calibration error (ECE) measures how far it falls short of that. The paper claims that UC-TPT has the lowest ECE of these methods, as a mean over ten test sets.
 #
-# UC-TPT has no public code, so we built it from the paper, and ran it with the same CLIP ViT-B/16. Of the paper's ten test sets,
+# UC-TPT has no public code, so we built it from the paper, and ran it with the same CLIP ViT-B/16. Of those ten sets,
 # we ran all 2,463 images of Flowers102, and samples of Caltech101 (650 images) and EuroSAT (150). That is too little to settle this claim, but enough to test some others.
 #
 # The paper defines UC-TPT's regulariser one way in the main text and another in the appendix, and does not say which its tables used.
-# We also suspect two slips in its equations: as printed, that regulariser drowns out the rest of the loss, and one of the gate's inputs lacks a scale factor.
+# We also suspect two slips in its equations. Both definitions take a sum where we expect a mean, which drowns out the rest of the loss. And one of the gate's inputs lacks a scale factor.
 # So we ran four versions: main text or appendix, each *as printed* or with both slips *repaired*. "UC-TPT" alone means main text, repaired.
 # We chose that version by reading the paper, and not by its results.
 #
@@ -33,7 +33,7 @@
 # **What reproduces**
 #
 # - **UC-TPT's ECE on Flowers102, with the appendix's regulariser as printed.** We measure 4.2% against the paper's 4.0%; our repairs raise it to 5.0%.
-#   But the printed version gives the same answers with its regulariser alone, so that 4.2% is no evidence that the gate helps.
+#   But the 4.2% is no evidence that the gate helps: that version predicts the same classes when we drop everything but its regulariser.
 # - The other methods' ECEs. On Flowers102, each is within half a point of the published one.
 # - UC-TPT is less overconfident than TPT. Both are more overconfident than plain CLIP, but over our three sets UC-TPT adds [about half as much](09_main_results.ipynb#figure-8) as TPT.
 # - UC-TPT softens confident errors, though by less than published. Where plain CLIP is wrong but over 80% sure about EuroSAT's satellite images, it
@@ -81,8 +81,8 @@ study = Study(profile)
 
 # %% [markdown]
 # The table compares our results on Flowers102 with the paper's Table 1. *Zero-shot* is plain CLIP, which has the lowest ECE in both.
-# A-TPT appears twice: as its authors describe it, and as their released script runs it, with the sign of its regulariser reversed. The paper's accuracy fits the script.
-# Our R-TPT is more accurate than the paper's. The paper very likely gives R-TPT's accuracy before tuning, which the released script prints first.
+# A-TPT appears twice: as its authors describe it, and as their released script runs it, with the sign of its regulariser reversed. The paper's ECE is near both, but its accuracy fits only the script.
+# Our R-TPT is more accurate than the paper's. R-TPT's own script prints the accuracy before tuning first, and the paper very likely copied that line.
 
 # %% tags=["hide-input"]
 if profile != "cpu":
@@ -132,14 +132,14 @@ assert SEED_MARGIN == 0.6
 # - **Four methods' published ECEs can nearly be had from a prompt that never sees the image.** The regularisers of C-TPT, O-TPT, A-TPT's script and UC-TPT's appendix
 #   ignore the image, so one step on such a regulariser alone gives a *fixed prompt*. That is as fast as plain CLIP, and unlike the methods themselves, we could run it
 #   on all three test sets in full. As a mean over those, each prompt's ECE is within [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of its
-#   method's published ECE. Plain CLIP's is lower still. In mean accuracy, A-TPT's prompt matches the published method, and the other three fall short by up to 2.5 points, mostly on EuroSAT.
+#   method's published ECE. Plain CLIP's is lower still. A-TPT's fixed prompt also matches its published mean accuracy. The other three are up to 2.5 points less accurate than published, mostly on EuroSAT.
 # - **The regulariser does more than the gate to soften EuroSAT's confident errors**, though the paper credits the gate.
 #   Their mean confidence [falls from 88% to 81%](15_what_holds.ipynb#what-softens-the-confident-errors) with the gate alone,
 #   to 73% with the regulariser alone, and to 68% with both.
 # - **The paper seems to use two versions of A-TPT.** The accuracy in its Table 1 [fits A-TPT's released script](15_what_holds.ipynb#the-sign-of-a-tpt),
 #   which pulls the classes together. Its Table 13 fits A-TPT as described, which pushes them apart.
-# - **Results on EuroSAT depend on the JPEG decoder.** Our tuned methods ran with Pillow's usual decoder, which is probably not the paper's. With the one that C-TPT's and O-TPT's code uses, a fixed prompt's gain or loss
-#   against plain CLIP changes by [up to 3 points of accuracy](09_main_results.ipynb#does-the-decoder-cancel-out). On Flowers102 the change is under half a point.
+# - **Results on EuroSAT depend on the JPEG decoder.** Our tuned methods ran with pip's, which comes inside Pillow. The paper probably used libjpeg 9, as C-TPT's and O-TPT's code does. Switching to that moves the accuracy gap
+#   between a fixed prompt and plain CLIP by [up to 3 points](09_main_results.ipynb#does-the-decoder-cancel-out). On Flowers102 the gap moves by under half a point.
 #
 # ## How we judge a claim
 #
@@ -165,7 +165,7 @@ assert SEED_MARGIN == 0.6
 # - *RN50* is the paper's second CLIP model.
 # - A *view* is one of an image's 64 crops. UC-TPT sets its gate from three *uncertainties*, which measure how far to trust that view.
 # - TPT pushes a view's prediction toward certainty. UC-TPT pushes it toward a chosen entropy, the *target*.
-# - *Conditioning* is the paper's way of fitting the prompt to the image. Adding a constant has no effect, so to test claims about it we add a whole vector instead. No figure above uses that substitute.
+# - *Conditioning* is the paper's way of fitting the prompt to the image. The constant that it adds has no effect, so we test the claims about conditioning with a whole vector instead. No figure above uses that substitute.
 #
 # The claims of Table 1 are about means over sets, so they rest on our two small samples as well as on Flowers102.
 # Each compares two methods on the same images. Samples can often resolve a difference in *overconfidence*, which is mean confidence minus accuracy, but seldom one
@@ -192,15 +192,15 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
 #
 # ## Claims that mathematics settles
 #
-# These do not depend on any weights.
+# These need no experiment.
 #
 # | Claim | Is it true? |
 # | --- | --- |
 # | Adding one number to each prompt token conditions the prompt on the image (Eq. 7) | **Not on CLIP**, whose LayerNorms remove it. It acts on models whose text encoder is a BERT ([Shallow conditioning](05_conditioning.ipynb)). |
 # | A low gate makes the step more cautious (Section 5, Appendix I) | **No.** It can change the step's direction but not its size, because the first step of the optimiser, AdamW, has a fixed size ([The gate and the entropy target](07_gate.ipynb)). |
-# | Inverse-variance weights are optimal (Propositions 1, 2) | **Yes.** The paper only assumes that the gate is such a weight ([The gate and the entropy target](07_gate.ipynb)). |
+# | A weighted mean of noisy values varies least when each is weighted by one over its variance (Propositions 1, 2) | **Yes.** The paper only assumes that the gate is such a weight ([The gate and the entropy target](07_gate.ipynb)). |
 # | The entropy target keeps uncertain views from growing confident (Eq. 16) | **Not in general.** With many classes, the loss can fall all the way to certainty ([The gate and the entropy target](07_gate.ipynb)). |
-# | Hutchinson's random estimate of a Jacobian's squared size is unbiased (Eq. 35) | **Yes.** But the uncertainty that it stands in for (Eq. 13) uses the size without the square ([The three uncertainties](06_uncertainty.ipynb)). |
+# | Hutchinson's random estimate of how strongly a view reacts to the prompt is unbiased (Eq. 35) | **Yes, for the square of that strength.** The uncertainty that it stands in for (Eq. 13) has no square ([The three uncertainties](06_uncertainty.ipynb)). |
 # | The tanh gate is an alternative to the sigmoid (Eq. 53) | **No.** It is the same gate, at twice the slope ([The gate and the entropy target](07_gate.ipynb)). |
 # | A penalty on angles keeps pushing on classes that nearly coincide (A-TPT's authors) | **Yes** ([The geometry of C-TPT, O-TPT and A-TPT](04_geometry.ipynb)). |
 #
