@@ -4,6 +4,7 @@ import shutil
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -149,6 +150,27 @@ def test_recording_resumes_and_reports_what_is_missing(tiny, animals, tmp_path):
     assert len(others) == 2
     for other in others:
         assert first.path.equals(other.path) and not first.u_mean.equals(other.u_mean)
+
+
+@pytest.mark.filterwarnings("ignore:.*should have")
+def test_a_run_that_was_begun_on_other_images_does_not_stop_the_rest(tiny, animals, tmp_path):
+    # The stored runs on Pets have training images, which the real test split does not list.
+    recorder = Recorder("cpu", tmp_path / "out", tmp_path, limit=2, progress=False)
+    here = uctpt.load_dataset(animals)
+    recorder.dataset, recorder.model = lambda name: here, lambda name, precision: tiny
+    first = recorder.jobs(["seeds"])[0]
+    uctpt.run(tiny, here, first.folder, ["zero-shot"], only=["cat/0.png"], progress=False)
+    here = replace(here, items=here.items[1:])
+    (left_out,) = recorder.record(["seeds"])
+    assert "begun on other images: 1 of its 1" in left_out and "cat/0.png" in left_out
+    assert [len(run.records("zero-shot")) for run in find_runs(tmp_path / "out")] == [1, 2, 2]
+
+
+def test_a_finished_stream_stays_finished_beside_the_whole_of_its_set(monkeypatch):
+    whole = SimpleNamespace(items=range(50_000))
+    monkeypatch.setattr("uctpt_book.recording.load_dataset", lambda name, root: whole)
+    status = Recorder("cpu", MEASURED).status(["unseen", "ablation-streams", "tda"])
+    assert status.recorded.tolist() == status.wanted.tolist()
 
 
 def test_checkpoints_are_looked_for_beside_the_records(tmp_path, monkeypatch):

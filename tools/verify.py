@@ -48,8 +48,9 @@ def main(data_root: str) -> int:
                 passed.append(verdict.passed)
                 outcome = str(verdict)
             except uctpt.InputError as error:
-                # OpenAI's weights, and ImageNet's images, cannot be had everywhere.
-                if name not in OPENAI or (model and not isinstance(error, MissingDataset)):
+                # OpenAI's weights cannot be had everywhere, and few data roots have every set.
+                lacks_weights = name in OPENAI and model is None
+                if not (lacks_weights or isinstance(error, MissingDataset)):
                     raise
                 outcome = f"not verified. {first_line(error)}"
         print(f"{run.folder.relative_to(RECORDS)}: {outcome}", flush=True)

@@ -101,7 +101,8 @@ class Recorder:
             print(self.plan(unfinished), file=sys.stderr, flush=True)
         for job in unfinished:
             try:
-                dataset = self._whole_enough(job, self.dataset(job.dataset))
+                dataset = self.dataset(job.dataset)
+                _check_has_the_images(dataset, job)
             except MissingDataset as error:
                 left_out.append(str(error))
             else:
@@ -264,15 +265,6 @@ class Recorder:
             with_strangers=one.with_strangers,
         )
 
-    def _whole_enough(self, job: Job, dataset: Dataset) -> Dataset:
-        """A part of a set would give another subset than the one that a run has begun on."""
-        if job.complete and len(dataset.items) < (dataset.full_size or 0):
-            raise MissingDataset(
-                f"{dataset.folder} has {len(dataset.items):,} of {dataset.name}'s "
-                f"{dataset.full_size:,} test images, and these runs need all of them."
-            )
-        return dataset
-
     def _wanted(self, job: Job) -> int:
         """How many images a job runs on."""
         if job.confident_errors:
@@ -371,6 +363,23 @@ class Recorder:
                 seal(job.folder)
                 if self._is_finished(job):  # Nothing is left to go on with.
                     shutil.rmtree(job.folder / "memory", ignore_errors=True)
+
+
+def _check_has_the_images(dataset: Dataset, job: Job) -> None:
+    """Raise ``MissingDataset`` unless the job can go on with the images that are here."""
+    # A part of a set would give another subset than the one that a run has begun on.
+    if job.complete and len(dataset.items) < (dataset.full_size or 0):
+        raise MissingDataset(
+            f"{dataset.folder} has {len(dataset.items):,} of {dataset.name}'s "
+            f"{dataset.full_size:,} test images, and these runs need all of them."
+        )
+    if (job.folder / MANIFEST).exists():
+        stored = set(load_run(job.folder).records(columns=[]).path)
+        if absent := stored - {item.path for item in dataset.items}:
+            raise MissingDataset(
+                f"{job.folder} was begun on other images: {len(absent):,} of its {len(stored):,} "
+                f"are not among the test images in {dataset.folder}, such as {min(absent)}."
+            )
 
 
 def _run_name(model: str, dataset: str, seed: int, precision: str | None) -> str:

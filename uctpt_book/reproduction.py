@@ -14,7 +14,7 @@ from uctpt_core.method.presets import PAPER_METHODS, preset
 FIXED_PROMPTS, PRECISION_CHECK = "fixed-prompts", "mixed-precision"
 COMPLETE_SETS = ("flowers102", "caltech101", "eurosat")
 # Of these we have Pets' training images, and ImageNet's first thousand of the validation set.
-ONLY_IN_PART = ("pets", "imagenet")
+ONLY_IN_PART = {"pets": 296, "imagenet": 1000}
 ABLATION_IMAGES = {"eurosat": 300, "flowers102": 200, "pets": 296}
 
 
@@ -111,7 +111,10 @@ REPRODUCTION: dict[str, list[Recording]] = {
     ],
     # The mean of TDA's and zero-shot's probabilities was picked on the runs above. These test it.
     "unseen": [
-        *(Recording("ViT-B-16", name, _WITH_TDA, None, "float32") for name in ONLY_IN_PART),
+        *(
+            Recording("ViT-B-16", name, _WITH_TDA, images, "float32")
+            for name, images in ONLY_IN_PART.items()
+        ),
         *(Recording("ViT-B-16", name, _WITH_TDA, 350, "float32") for name in PACS),
         *(Recording("RN50", name, _WITH_TDA, None, "float32") for name in COMPLETE_SETS),
     ],
