@@ -74,7 +74,8 @@ study.published("cots-table-12", "accuracy and ECE in percent, with SigLIP ViT-B
 #
 # Our methods move the confidence further than that table implies. One reason may be the prompt. SigLIP splits "a photo of a"
 # into six tokens, and we tune them all, where CoTS's code tunes as many tokens as there are words. So we ran
-# a few images both ways, with `tuned_tokens=4`.
+# a few images both ways, with `tuned_tokens=4`. Both ways ran in mixed precision, which we have
+# [checked](14_cost.ipynb#mixed-precision) for CLIP but not for SigLIP.
 
 # %% tags=["hide-input"]
 eurosat, (short,) = study.stored.clip("eurosat", "siglip"), study.reproduction("tuned-tokens")
