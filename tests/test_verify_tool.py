@@ -3,9 +3,9 @@
 import shutil
 
 import pytest
-from conftest import write_images, write_split
 
 import uctpt_core as uctpt
+from conftest import write_images, write_split
 from tools import verify
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*should have")
