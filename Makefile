@@ -1,11 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+# The committed outputs are a CPU's, which a GPU would round otherwise.
+ON_CPU := CUDA_VISIBLE_DEVICES=
 
 .PHONY: book test refresh rehearse colab record verify gpu mutants clean
 
 book: $(INSTALLED)  ## Execute a copy of every notebook and render _build/html.
-	$(BIN)/python -m tools.notebooks book
+	$(ON_CPU) $(BIN)/python -m tools.notebooks book
 	@echo "Open _build/html/index.html"
 
 # Test files run two at a time, by name. By default those with the fewest tests go last, and they are the slowest.
@@ -15,11 +17,11 @@ test: $(INSTALLED)  ## Lint, types, tests, notebook pairs, and every notebook's 
 	$(BIN)/mypy
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 	$(BIN)/python -m tools.notebooks check
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -p tools.own_sockets --numprocesses 2 --dist loadfile \
-		--nbval --nbval-current-env notebooks
+	$(ON_CPU) OMP_NUM_THREADS=1 $(BIN)/python -m pytest -p tools.own_sockets \
+		--numprocesses 2 --dist loadfile --nbval --nbval-current-env notebooks
 
 refresh: $(INSTALLED)  ## Rewrite the committed notebooks; ONLY="gate cost" picks some.
-	$(BIN)/python -m tools.notebooks refresh $(ONLY)
+	$(ON_CPU) $(BIN)/python -m tools.notebooks refresh $(ONLY)
 
 rehearse: $(INSTALLED)  ## Run the GPU profiles at tiny scale, with random weights.
 	$(BIN)/python -m tools.notebooks rehearse $(ONLY)

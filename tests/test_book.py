@@ -36,7 +36,7 @@ def code_cells(script):
 
 def test_the_coverage_page_is_complete_and_true(monkeypatch):
     monkeypatch.chdir(ROOT)
-    study, page = Study(), (ROOT / "book/coverage.md").read_text()
+    study, page = Study().stored, (ROOT / "book/coverage.md").read_text()
     rows = re.findall(r"^\| \[(.+?)\]\((.+?)\) \| .+? \|(.*)\| (.+) \|$", page, re.MULTILINE)
     figures = [1, 2, 3, "4a", "4b", *range(5, 17)]
     numbered = [*(f"Table {n}" for n in range(1, 21)), *(f"Figure {n}" for n in figures)]
@@ -123,7 +123,7 @@ def test_the_readme_the_front_page_and_the_findings_give_one_answer(monkeypatch)
     findings = jupytext.read(ROOT / "notebooks/17_findings.py").cells[0].source + "\n\n"
     (text,) = {answer(page) for page in (*pages, findings)}
     assert "What reproduces" in text and "What we could not settle" in text
-    assert all(table_1(Study()) in page for page in pages)
+    assert all(table_1(Study().stored) in page for page in pages)
 
 
 def test_no_chapter_uses_the_small_model_or_what_is_kept_for_old_programs():

@@ -108,7 +108,7 @@ def refresh_headline() -> None:
     from uctpt_book.headline import effects_figure, table_1
     from uctpt_book.study import Study  # Slow to import, and only `refresh` needs them.
 
-    study = Study()
+    study = Study().stored
     effects_figure(study).savefig(ROOT / "book/effects.png", dpi=130, metadata={"Software": None})
     table = f"\n\n{table_1(study)}\n\n"
     for file in (ROOT / "README.md", ROOT / "book/intro.md"):

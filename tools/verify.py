@@ -16,7 +16,7 @@ from uctpt_core.data.loading import MissingDataset
 from uctpt_core.errors import first_line
 from uctpt_core.evaluation.records import Run, find_runs
 from uctpt_core.evaluation.verify import verify
-from uctpt_core.models.loading import OPENAI
+from uctpt_core.models.loading import OPENAI, MissingModel
 from uctpt_core.seeds import stream
 
 RECORDS = Path(__file__).resolve().parents[1] / "results" / "measured" / "cpu"
@@ -35,7 +35,7 @@ def main(data_root: str) -> int:
     runs = find_runs(RECORDS)
     stream(date.today().isoformat()).shuffle(runs)
     for run in sorted(runs, key=is_whole, reverse=True):
-        name, model = run.manifest["model"]["name"], None
+        name = run.manifest["model"]["name"]
         if time.monotonic() - start > LAST_START:
             outcome = "not verified, as the time is up"
         else:
@@ -49,7 +49,7 @@ def main(data_root: str) -> int:
                 outcome = str(verdict)
             except uctpt.InputError as error:
                 # OpenAI's weights cannot be had everywhere, and few data roots have every set.
-                lacks_weights = name in OPENAI and model is None
+                lacks_weights = name in OPENAI and isinstance(error, MissingModel)
                 if not (lacks_weights or isinstance(error, MissingDataset)):
                     raise
                 outcome = f"not verified. {first_line(error)}"

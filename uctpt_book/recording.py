@@ -37,7 +37,7 @@ from uctpt_book.sealing import seal
 from uctpt_core.data.catalogue import DATASETS
 from uctpt_core.data.dataset import Dataset, balanced_order
 from uctpt_core.data.loading import MissingDataset, load_dataset
-from uctpt_core.errors import InputError, unknown
+from uctpt_core.errors import InputError, first_line, unknown
 from uctpt_core.evaluation.manifest import MANIFEST, stored_precision
 from uctpt_core.evaluation.records import load_run
 from uctpt_core.files import atomic_write
@@ -99,17 +99,30 @@ class Recorder:
                 unfinished.append(replace(job, methods=methods))
         if unfinished and self.progress and self.profile != "cpu":
             print(self.plan(unfinished), file=sys.stderr, flush=True)
-        for job in unfinished:
-            try:
-                dataset = self.dataset(job.dataset)
-                _check_has_the_images(dataset, job)
-            except MissingDataset as error:
-                left_out.append(str(error))
-            else:
-                self._run(job, dataset, job.methods)
+        if unfinished:
+            left_out += self._run_each(unfinished)
         if COST in names or not names:
             self.record_costs()
         return list(dict.fromkeys(left_out))
+
+    def _run_each(self, jobs: Sequence[Job]) -> list[str]:
+        """Run every job whose images and weights can be had. Returns why the others cannot."""
+        from uctpt_core.models.loading import MissingModel
+
+        left_out, missing_models = [], set()
+        for job in jobs:
+            if job.model in missing_models:
+                continue
+            try:
+                dataset = self.dataset(job.dataset)
+                _check_has_the_images(dataset, job)
+                self._run(job, dataset, job.methods)
+            except MissingDataset as error:
+                left_out.append(str(error))
+            except MissingModel as error:
+                left_out.append(first_line(error))  # The rest is advice about --model.
+                missing_models.add(job.model)
+        return left_out
 
     def plan(self, jobs: Sequence[Job]) -> str:
         """What ``jobs`` will download, and roughly how long they will take."""
@@ -128,6 +141,8 @@ class Recorder:
         rows = 0
         for job in jobs:
             images = min(filter(None, (job.limit, DATASETS[job.dataset].size)), default=0)
+            if job.confident_errors:  # These are few, and known only once zero-shot has run.
+                images = len(self._confident_errors(job))
             rows += max(0, images - self._recorded(job)) * len(job.methods)
         return (
             f"{len(jobs)} unfinished runs need {len(absent)} more datasets: {fetched}. They make "
@@ -313,6 +328,8 @@ class Recorder:
         """Judged from the records where that is possible, so that no dataset need be fetched."""
         if not (job.folder / MANIFEST).exists():
             return False
+        if job.confident_errors and not self._is_finished(self._zero_shot_job(job)):
+            return False  # More of them may yet turn up.
         manifest = load_run(job.folder).manifest
         wanted = min(filter(None, (job.limit, manifest["dataset"]["size"])))
         with suppress(MissingDataset):

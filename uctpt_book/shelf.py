@@ -22,6 +22,10 @@ from uctpt_core.evaluation.records import MANIFEST, Run, load_run
 if TYPE_CHECKING:
     from uctpt_core.models.model import Model
 
+NOT_YOUR_RUN = (
+    "*This page's prose describes the records that come with the book, and not your run.*"
+)
+
 
 class Shelf:
     """The ``cpu`` profile reads the records that come with the project. The others add their own.
@@ -45,20 +49,26 @@ class Shelf:
     @cached_property
     def model(self) -> "Model":
         """The model of the live cells."""
-        return uctpt.load_model(self.model_name)
+        return uctpt.load_model(self.model_name, "cpu" if self.profile == "cpu" else None)
 
     @cached_property
     def stored(self) -> Self:
         """The records that come with the book, which its prose describes under every profile."""
-        if self.profile == "cpu":
-            return self
         stored = copy.copy(self)
         stored.profile, stored.profiles, stored.recorded = "cpu", ("cpu",), set()
         stored.recorder = Recorder("cpu", self.measured_folder)
         return stored
 
+    @property
+    def only_stored(self) -> bool:
+        """Whether its tables are sure to be those of :attr:`stored`, and not of a GPU's runs."""
+        others = [self.measured_folder / name for name in self.profiles if name != "cpu"]
+        return self.profile == "cpu" and not any(folder.exists() for folder in others)
+
     def record(self, *experiments: str) -> None:
-        """Under a GPU profile, run whatever these experiments lack. Under ``cpu``, do nothing."""
+        """Under a GPU profile, run whatever these experiments lack. Under ``cpu``, run nothing."""
+        if not (self.only_stored or self.recorded):
+            say(NOT_YOUR_RUN)
         if self.profile != "cpu":
             for reason in self.recorder.record(experiments):
                 say(f"Left out: {reason}")
@@ -67,22 +77,18 @@ class Shelf:
     def results(self, name: str) -> list[Results]:
         """An experiment's runs, grouped by model: any CLIP first, and SigLIP last.
 
-        After :meth:`record` has been asked for it, these are this profile's runs alone.
+        A model's runs under the GPU profiles replace the stored ones, which have other rows and
+        sometimes other images. After :meth:`record`, they are this profile's runs alone.
         """
         recorders = [self.recorder] if self.profile != "cpu" else []
         if name not in self.recorded:
             recorders += [Recorder(profile, self.measured_folder) for profile in self.profiles]
-        groups: dict[str, dict[str, tuple[int, Run]]] = {}
-        for job in (job for recorder in recorders for job in recorder.jobs([name])):
-            if images := _images_in(job, every_method=name != "learned-prompts"):
-                group = groups.setdefault(job.model, {})
-                # Of two runs of the same name, such as Colab's and a full one, the larger counts.
-                if images > group.get(job.folder.name, (0, None))[0]:
-                    group[job.folder.name] = images, load_run(job.folder)
+        groups = _runs_by_model(name, [one for one in recorders if one.profile == "cpu"])
+        groups |= _runs_by_model(name, [one for one in recorders if one.profile != "cpu"])
         keys = {row: key_of(variant) for row, variant in EXPERIMENTS[name].every_row.items()}
         found = []
         for model in sorted(groups, key=lambda model: model == "siglip"):
-            runs = [run for _, run in groups[model].values()]
+            runs = groups[model]
             rows = {row: key for row, key in keys.items() if all(key in r.methods for r in runs)}
             found.append(Results(runs, rows, self._read))
         return found
@@ -92,10 +98,11 @@ class Shelf:
         return [results for results in self.results(name) if results.model_name != "siglip"]
 
     def clip(self, name: str, model: str = "ViT-B-16") -> Results:
-        """An experiment's results with one model, which must have some."""
-        for results in self.results(name):
-            if results.model_name == model:
-                return results
+        """An experiment's results with one model: the stored ones, if its runs were left out."""
+        for shelf in (self, self.stored):
+            for results in shelf.results(name):
+                if results.model_name == model:
+                    return results
         raise InputError(f"{name} has no records with {model}: run `uctpt record {name}`.")
 
     def reproduction(self, name: str) -> list[Run]:
@@ -113,6 +120,17 @@ class Shelf:
         profiles = self.profiles if self.profile == "cpu" else [self.profile]
         stored = [Recorder(profile, self.recorder.out).costs() for profile in profiles]
         return [pd.DataFrame(rows) for rows in stored if rows]
+
+
+def _runs_by_model(name: str, recorders: list[Recorder]) -> dict[str, list[Run]]:
+    """Of two runs of the same name, such as Colab's and a full one, the larger counts."""
+    groups: dict[str, dict[str, tuple[int, Run]]] = {}
+    for job in (job for recorder in recorders for job in recorder.jobs([name])):
+        if images := _images_in(job, every_method=name != "learned-prompts"):
+            group = groups.setdefault(job.model, {})
+            if images > group.get(job.folder.name, (0, None))[0]:
+                group[job.folder.name] = images, load_run(job.folder)
+    return {model: [run for _, run in group.values()] for model, group in groups.items()}
 
 
 def _images_in(job: Job, every_method: bool) -> int:

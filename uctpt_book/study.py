@@ -28,7 +28,7 @@ class Study(Shelf):
     def finding(self, text: str) -> None:
         """Prose that was written about :attr:`stored`, which a GPU profile's tables may not be."""
         note = "*This describes the records that come with the book, and not your run.* "
-        say(text if self.profile == "cpu" else note + text)
+        say(text if self.only_stored else note + text)
 
     def claims(self, item: str) -> None:
         """For each claim of a table or figure: the verdict, the paper's figures and ours."""

@@ -36,6 +36,10 @@ TRANSFORMERS = {"siglip": "google/siglip-base-patch16-224"}
 NAMED = ("siglip", "small", *OPENAI, "biomedclip", *REMOTECLIP)
 
 
+class MissingModel(InputError):
+    """A model's weights could not be downloaded or read."""
+
+
 @torch.inference_mode(False)  # Weights made in inference mode could not take part in a step.
 def load_model(
     name: str = DEFAULT_MODEL,
@@ -171,7 +175,7 @@ def _explained(name: str) -> Iterator[None]:
             architecture = f"{name}-quickgelu" if name in OPENAI else "ARCH"
             local = f"{architecture}:/path/to/weights (a state dict)"
         others = " or ".join(f"--model {other}" for other in ("siglip", "small") if other != name)
-        raise InputError(
+        raise MissingModel(
             f"Could not download or load {name}: {cause_of(error) or first_line(error)}\n"
             f"Try {others} (not CLIP). For local weights, use --model {local}."
         ) from error
