@@ -95,7 +95,7 @@ show(pd.DataFrame(wins, ["Won by the regulariser, %"]).T, results.source, 1)
 #
 # A *confident error* is a wrong answer to which zero-shot gives a confidence above 0.8, and a step
 # *softens* it by lowering that. By the paper's Table 6, UC-TPT softens every such error on EuroSAT, and the
-# paper puts this down to a low gate. We run all of those errors through each reading that its text allows.
+# paper puts this down to a low gate. We run all of those errors through our readings of its text; "all classes" is the appendix's regulariser.
 # The two rows with a vector are our own [substitute for its conditioning](05_conditioning.ipynb). The last five are ours too: they hold the entropy's target constant ("detached"), or take away the
 # regulariser, the gate or both. [Methods and options](../book/methods.md) defines the readings.
 
@@ -237,6 +237,12 @@ study.finding(
     f"the regulariser instead to {after['no gate']:.2f}, and adding both to {after['uc-tpt']:.2f}, where the paper reports "
     f"{paper.confidence_after:.2f}. One variant does reach {after['target detached, no regulariser']:.2f} with no "
     "regulariser, by treating the entropy's target as a constant, but the paper does not describe that."
+)
+appendix = [after["all classes"], after["all classes, as printed"]]
+assert {round(value, 2) for value in appendix} == {0.74} and min(appendix) > after["uc-tpt"]
+study.finding(
+    "**The appendix's regulariser does not explain Table 6.** It comes nearest to the paper on Flowers102, but here it is further off than the "
+    f"main text's: repaired or as printed, it leaves the mean confidence at {appendix[0]:.2f}."
 )
 study.finding(
     "**The regulariser mostly steers the step.** Where the two terms pull a coordinate in opposite ways, "

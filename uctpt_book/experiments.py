@@ -124,7 +124,7 @@ _READINGS = {
     "Jacobian of logits": variant(jacobian_of="logits"),
     "top 3 classes": variant(jacobian_classes=3),
 }
-# To hold against the paper's Table 6 and Appendix F: each reading that its text allows, and three
+# To hold against the paper's Table 6 and Appendix F: our readings of its text, and three
 # changes of our own.
 _TABLE_6 = {
     **_methods(("zero-shot", "o-tpt", "a-tpt", "uc-tpt", "uc-tpt-literal")),
@@ -133,6 +133,8 @@ _TABLE_6 = {
     "Jacobian of logits": variant(jacobian_of="logits"),
     "Jacobian of all logits": variant(jacobian_of="logits", jacobian_mass=1),
     "all classes": variant(pairs="all"),
+    "all classes, as printed": variant("uc-tpt-literal", pairs="all"),
+    "distinct classes": variant(pairs="active"),
     "running normalisation": variant(normalisation="running"),
     "confident tenth of views": variant(select=0.1),
     "target detached": variant(detach_target=True),
@@ -144,6 +146,7 @@ _NO_GATE = {
     "no gate": variant(gate="none"),
     "no gate, no regulariser": variant(gate="none", reg_weight=0),
 }
+_NOT_ON_SIGLIP = ("all classes, as printed", "distinct classes")
 
 
 EXPERIMENTS: dict[str, Experiment] = {
@@ -173,7 +176,7 @@ EXPERIMENTS: dict[str, Experiment] = {
         gpu=("eurosat",),
         models=_WITH_SIGLIP,
         siglip={"eurosat": None},
-        siglip_rows=_TABLE_6,
+        siglip_rows={name: row for name, row in _TABLE_6.items() if name not in _NOT_ON_SIGLIP},
         stored_in=("table-6",),
         confident_errors=True,
     ),
