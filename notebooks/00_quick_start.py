@@ -86,7 +86,7 @@ show(
 )
 
 # %% tags=["hide-input"]
-if profile == "cpu":  # A GPU rounds otherwise.
+if profile == "cpu" and model.hardware.device.type == "cpu":  # A GPU rounds otherwise.
     assert all(one.label != "tabby" for one in results.values())
     assert results["tpt"].confidence > results["zero-shot"].confidence > result.confidence
     say(

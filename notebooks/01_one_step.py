@@ -99,7 +99,7 @@ def encode_text(prompt):
 # %% [markdown]
 # ## 3. Views, and a first prediction
 #
-# One image is too little to learn from, so we make 64 *views* of it. The first is the whole picture.
+# One image is too little to learn from, so we make 64 *views* of it. The first, the *plain view*, is the square at the picture's centre.
 # The others are random crops, mixed with distorted copies of themselves
 # ([Hendrycks et al., 2020](../book/references.bib "hendrycks2020augmix")). Each is classified on its own, by its cosine with each class (Eq. 3).
 
@@ -144,7 +144,7 @@ u_variance = (scale * noisy @ text.T).softmax(-1).var(1, correction=0).sum(-1)  
 
 # %% [markdown]
 # And does it swing when the prompt moves (Eq. 13)? Trying every direction would be slow, so the paper
-# tries one random direction of ±1 (Eq. 36). It counts only the classes that hold 99.9% of a view's
+# tries one random direction (Eq. 36), which we fill with ±1. It counts only the classes that hold 99.9% of a view's
 # probability.
 
 # %%
@@ -204,7 +204,7 @@ diversity_loss = ((1 - similarity.detach()) * similarity).mean()
 # %% [markdown]
 # ## 7. The step, and the answer
 #
-# One AdamW step on the sum (Eq. 21) moves the prompt. Then the whole picture is classified again.
+# One AdamW step on the sum (Eq. 21) moves the prompt. Then the plain view is classified again.
 
 # %%
 loss = entropy_loss + 80 * diversity_loss

@@ -14,7 +14,7 @@
 #
 # $$ L_\text{TPT} = H\Bigl(\frac{1}{|S|} \sum_{i \in S} p_i\Bigr). $$ <!-- eq-tpt -->
 #
-# That is [`marginal_entropy`](../uctpt_core/method/objectives.py "uctpt_core.method.objectives.marginal_entropy"). After one step on it, TPT classifies the uncropped image. R-TPT ([Sheng et al., 2025](../book/references.bib "sheng2025"))
+# That is [`marginal_entropy`](../uctpt_core/method/objectives.py "uctpt_core.method.objectives.marginal_entropy"). After one step on it, TPT classifies the plain view, which is the image's central square. R-TPT ([Sheng et al., 2025](../book/references.bib "sheng2025"))
 # lowers each of those views' own entropy instead, and predicts from a weighted mean of all the
 # views.
 

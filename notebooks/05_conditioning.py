@@ -87,7 +87,7 @@ show(pd.DataFrame(changes, ["Change"]).T, caption, 4)
 # %% [markdown]
 # ### Figure 3
 #
-# This figure compares shallow conditioning with deeper and with none. On CLIP the library skips the printed
+# This figure compares shallow conditioning with deeper and with none, on Caltech101. Our stored run is on EuroSAT, so it does not test that figure's claims. On CLIP the library skips the printed
 # form, for the reason above, so its row equals "none" by construction. We therefore also try a vector for each token, which we call the
 # *vector form*. In the tables, *same signs* is the share of the prompt's coordinates that two steps move the
 # same way ([Ablating the loss](12_ablating_the_loss.ipynb)).

@@ -23,7 +23,7 @@
 # $$ U_\text{jac} = \sum_c \bigl(1 - \cos(z, v_c)\bigr) \lVert J_c \rVert. \tag{13} $$ <!-- eq-jacobian -->
 #
 # That Jacobian is costly, so the paper replaces $\lVert J_c \rVert$ by $(J_c r)^2$ for one random
-# vector $r$ of ±1 ([`hutchinson_sensitivity`](../uctpt_core/engine/sensitivity.py "uctpt_core.engine.sensitivity.hutchinson_sensitivity")). This is
+# vector $r$, the *probe*. It allows Gaussian entries or ±1, and we take ±1 ([`hutchinson_sensitivity`](../uctpt_core/engine/sensitivity.py "uctpt_core.engine.sensitivity.hutchinson_sensitivity")). This is
 # Hutchinson's estimator ([Avron and Toledo, 2011](../book/references.bib "avron2011")), and what it estimates is the *squared* norm:
 #
 # $$ \mathbb{E}_r (J_c r)^2 = \lVert J_c \rVert^2. \tag{35} $$ <!-- eq-hutchinson -->
@@ -130,7 +130,8 @@ draw(figure, f"The estimator's error. {source}", "Two falling lines that lie clo
 # %% [markdown]
 # ### Does one probe rank the views as the exact Jacobian does?
 #
-# The term's scale is removed by [the normalisation](06_uncertainty.ipynb "eq-min-max"), so we compare the order of the views. The last
+# The estimate is of a squared norm and the exact term has no square, so we compare the order of the views, and not the values.
+# The square also changes the gates, which is why the mean gate differs even with many probes. The last
 # column asks whether the step itself changes: it is the share of the prompt's coordinates that move the same way.
 
 
@@ -147,6 +148,7 @@ for results in study.on_clip("jacobian"):
         rows[row] = {
             "Rank correlation: term": rank_correlation(ours.jacobian, exact.jacobian),
             "Rank correlation: gate": rank_correlation(ours.gate, exact.gate),
+            "Mean gate, minus exact": mean_text(ours.mean_gate - exact.mean_gate),
             "Same signs %": mean_text(results.same_signs(row, "exact"), most=100),
         }
     show(pd.DataFrame(rows).T, f"Agreement with the exact Jacobian. {results.source} {INTERVALS}")
@@ -203,7 +205,7 @@ probe, without = (alone.same_signs(row, "exact") for row in ("one probe", "no Ja
 lead = estimate_mean(probe - without)
 assert whole.mean() > 95 and probe.mean() < 85 and lead.low < 0 < lead.value
 study.finding(
-    f"**One probe is a poor stand-in for the exact Jacobian, and the regulariser hides that.** On our few EuroSAT images, the full step has {whole.mean():.0f}% "
+    f"**The paper's estimate, with one probe, is a poor stand-in for the exact Jacobian, and the regulariser hides that.** On our few EuroSAT images, the full step has {whole.mean():.0f}% "
     f"of the signs that the exact Jacobian gives. With the regulariser off it has {probe.mean():.0f}%, which is "
     f"not clearly better than the {without.mean():.0f}% of leaving the term out."
 )
@@ -215,3 +217,4 @@ study.finding(
 # models may differ. The paper's Eq. 11 has no logit scale, which would make $U_\text{var}$ vanishingly small.
 # We apply the scale, and [What decides the step?](15_what_holds.ipynb) tests that reading. With many probes the estimate
 # tends to the squared norm and not to [the Jacobian term](06_uncertainty.ipynb "eq-jacobian"), so the rank correlation need not reach 1.
+# With the regulariser off we tried only one probe, so we cannot say how much of that gap is its noise, and how much the square.

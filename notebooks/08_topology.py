@@ -130,7 +130,7 @@ spread = {
     "Share": norms.std() / norms.mean(),
 }
 show(pd.DataFrame(spread), f"The gradient's norm, over images. {pets.source} {INTERVALS}")
-assert profile != "cpu" or norms["uc-tpt"].std() > norms["o-tpt"].std()
+assert not study.only_stored or norms["uc-tpt"].std() > norms["o-tpt"].std()
 
 # %% tags=["hide-input"]
 figure, axis = plots.panels(height=3)

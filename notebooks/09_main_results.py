@@ -450,6 +450,15 @@ draw(
 study.claims("Figure 8")
 
 # %% [markdown]
+# ### Section 4
+#
+# The paper's Figure 8 has only A-TPT, O-TPT and UC-TPT. It makes the case against TPT in words, in its introduction and its Section 4:
+# TPT's step makes the model overconfident, and UC-TPT curbs that.
+
+# %% tags=["hide-input"]
+study.claims("Section 4")
+
+# %% [markdown]
 # ### Figure 14
 #
 # The same on single sets. The paper shows Pets ([Parkhi et al., 2012](../book/references.bib "parkhi2012")), Aircraft and DTD. On Pets it claims
@@ -492,7 +501,8 @@ study.claims("Figure 4a")
 # %% [markdown]
 # ### Figure 15
 #
-# The paper shows the same on Aircraft and Caltech101.
+# The paper shows the same on Aircraft and Caltech101. We compare the mean confidence of each method's own errors.
+# Those are not the same images, so this interval is not a paired one.
 
 # %% tags=["hide-input"]
 study.claims("Figure 15")
@@ -501,7 +511,7 @@ study.claims("Figure 15")
 # ### Table 6
 #
 # A *confident error* is a wrong answer to which zero-shot gives a confidence above 0.8. The paper asks what
-# each method's step does to those. We have all of them in EuroSAT's test set.
+# each method's step does to those. The stored records have all of them in EuroSAT's test set.
 # [What decides the step?](15_what_holds.ipynb) finds which part of UC-TPT is at work.
 
 # %% tags=["hide-input"]
@@ -552,9 +562,9 @@ study.finding(
 # %% tags=["hide-input"]
 stored = study.stored.clip("main")
 assert not stored.is_complete and stored.direction("uc-tpt", "ece", "o-tpt") == "unresolved"
-assert off.ECE[READINGS].min() > off.ECE[["o-tpt", "zero-shot"]].max()
+assert (off.ECE[READINGS] > SEED_MARGIN).tolist() == [True, True, True, False]
 study.finding(
-    "**On our one complete set, UC-TPT trails O-TPT and zero-shot by more than the paper reports.** On Flowers102 its ECE lies between "
+    "**On our one complete set, three of our four versions of UC-TPT miss the published ECE.** On Flowers102 its ECE lies between "
     f"{ece[READINGS].min():.1f} and {ece[READINGS].max():.1f}, depending on how we read the paper, against {ece['o-tpt']:.1f} for O-TPT and {ece['zero-shot']:.1f} for zero-shot. "
     "The rivals' ECEs match the paper's. UC-TPT's matches only in a version whose answers do not depend on the gate. "
     f"The mean over three sets stays open, since we have only {stored.images - complete.images:,} images of the other two."

@@ -131,7 +131,7 @@ show(table, f"UC-TPT with one view, minus zero-shot. {single.source} {INTERVALS}
 # %% [markdown]
 # ### Table 20
 #
-# The number of steps, which the paper tries with RN50 on ImageNet-V2. The first step is the same in every row, so
+# The number of steps, which the paper tries with RN50 on ImageNet-V2. We lack that set, so we show ViT-B/16 on EuroSAT in its place. The first step is the same in every row, so
 # its signs agree by construction.
 
 # %% tags=["hide-input"]

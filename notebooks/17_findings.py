@@ -6,7 +6,7 @@
 # random crops of it. That leaves CLIP overconfident. R-TPT, C-TPT, O-TPT and A-TPT are variants of TPT. The last three add to its loss
 # a *regulariser*, which is a penalty that pushes the classes apart.
 #
-# *Uncertainty-calibrated* TPT (UC-TPT) has a *gate*, which gives an uncertain crop less weight and asks less certainty of it. It also has a regulariser of its own.
+# *Uncertainty-calibrated* TPT (UC-TPT) has a *gate*, which gives an uncertain crop less weight. It also aims each crop short of full certainty, and has a regulariser of its own.
 # A method is *calibrated* if, of the answers that it gives with a confidence of 70%, about 70% are right.
 # The expected calibration error (ECE) measures how far it falls short of that. The paper claims that UC-TPT has the lowest ECE of these methods, as a mean over ten test sets.
 #
@@ -35,7 +35,7 @@
 # - **UC-TPT's ECE on Flowers102, with the appendix's regulariser as printed.** We measure 4.2% against the paper's 4.0%; our repairs raise it to 5.0%.
 #   But the 4.2% is no evidence that the gate helps: that version predicts the same classes when we drop everything but its regulariser.
 # - The other methods' ECEs. On Flowers102, each is within half a point of the published one.
-# - UC-TPT is less overconfident than TPT. Both are more overconfident than plain CLIP, but over our three sets UC-TPT adds [about half as much](09_main_results.ipynb#figure-8) as TPT.
+# - UC-TPT is less overconfident than TPT. Both are more overconfident than plain CLIP, but over our three sets UC-TPT adds [about half as much](09_main_results.ipynb#section-4) as TPT.
 # - UC-TPT softens confident errors, though by less than published. Where plain CLIP is wrong but over 80% sure about EuroSAT's satellite images, it
 #   [lowers the mean confidence](09_main_results.ipynb#table-6) from 88% to 68%. The paper reaches 57%.
 #
@@ -74,6 +74,7 @@ profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 from uctpt_book.claims import CLAIMS, address
 from uctpt_book.display import draw, say
 from uctpt_book.headline import ALT, READINGS, effects_figure, side_by_side, table_1
+from uctpt_book.shelf import NOT_YOUR_RUN
 from uctpt_book.study import Study
 from uctpt_book.verdicts import FAILS, NOT_TESTED, REPRODUCES, SEED_MARGIN, TOO_FEW
 
@@ -85,13 +86,13 @@ study = Study(profile)
 # Our R-TPT is more accurate than the paper's. R-TPT's own script prints the accuracy before tuning first, and the paper very likely copied that line.
 
 # %% tags=["hide-input"]
-if profile != "cpu":
-    say("*This page's prose describes the records that come with the book, and not your run.*")
+if not study.only_stored:
+    say(NOT_YOUR_RUN)
 say(table_1(study))
 draw(
     effects_figure(study),
     "The main text's two versions of UC-TPT miss the published ECE by the most."
-    if profile == "cpu"
+    if study.only_stored
     else "The table's figures.",
     ALT,
 )
@@ -104,7 +105,7 @@ assert [round(100 * value) for value in sure] == [88, 81, 73, 68]
 flowers = main.on_complete_sets()
 assert list(flowers.each()) == ["flowers102"]
 assert [one.images for one in main.each().values()] == [2463, 650, 150]
-both = side_by_side(study, flowers)
+both = side_by_side(study.stored, flowers)
 ece, accuracy = both["ECE, ours"], both["Accuracy, ours"]
 assert ece[READINGS].round(1).tolist() == [7.8, 6.2, 5.0, 4.2]
 assert (accuracy["zero-shot"] - accuracy[READINGS[:2]]).round().tolist() == [3, 5]
@@ -154,11 +155,13 @@ assert SEED_MARGIN == 0.6
 #   but not the published difference. Otherwise we have *too few images to tell*, which is no evidence
 #   against it.
 #
-# Where the paper gives a mean over datasets, our verdict covers only those that we have. A claim about one dataset that we lack
-# is *not tested*.
+# Where the paper prints a figure for each of several datasets, our verdict covers those of them that we ran. Its ablations are means over several sets,
+# and we judge them on whichever sets we ran. That is mostly EuroSAT alone, which some of those means do not include.
+# A claim about one particular dataset is *not tested* unless we ran it there.
 #
 # ## Claims about results
 #
+# We took the chief comparisons from each table and figure, so the counts below are of our selection.
 # The verdicts are for UC-TPT with the main text's regulariser, repaired. Each claim links to the published figures and ours.
 # The claims use a few more terms:
 #
@@ -172,7 +175,7 @@ assert SEED_MARGIN == 0.6
 # in ECE. So two claims that sound alike may have different verdicts.
 
 # %% tags=["hide-input"]
-if profile != "cpu":
+if not study.only_stored:
     verdicts = {claim: study.outcome(claim) for claim in CLAIMS}
 for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
     lines = [
@@ -207,7 +210,7 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
 # ## Limits
 #
 # UC-TPT has no public code, so all of this tests our reading of the paper. No setting was tuned on
-# these labels. Most of our ablations are on EuroSAT alone, where the paper's are means over several sets. The intervals are
+# these labels. The intervals are
 # not corrected for the number of claims. Our tuned methods ran with pip's JPEG decoder, which is probably not the paper's.
 # That [matters on EuroSAT](09_main_results.ipynb#does-the-decoder-cancel-out), and so for any verdict that rests on that set. The published tables also differ from each other in places, which
 # [Do the published tables agree?](16_published.ipynb) lists.

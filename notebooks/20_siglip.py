@@ -116,7 +116,7 @@ show(table, f"{caption} {eurosat.source}", 1)
 # SigLIP is no medical model. On the breast ultrasound of BUSI ([Al-Dhabyani et al., 2020](../book/references.bib "aldhabyani2020")) and on photographs of the retina
 # ([Koleilat et al., 2025](../book/references.bib "koleilat2025")) it is confident and near chance, so a method gains by lowering its confidence.
 # UC-TPT does so on BUSI, where its rivals in Table 1 do not, but it raises the confidence on the retina.
-# On BUSI the entropy target is the cause: on 14 of the 15 images that we ran again without the regulariser, the result was the same.
+# On BUSI the cause is its entropy loss, and not its regulariser: on 14 of the 15 images that we ran again without the regulariser, the result was the same.
 # That regulariser is zero when all of an image's views name one class.
 
 # %% tags=["hide-input"]

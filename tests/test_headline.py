@@ -47,6 +47,7 @@ def test_the_papers_food101_is_matched_and_a_set_that_it_lacks_is_left_out(study
     (evidence,) = study.evidence(claim)
     assert claim.published(folder, evidence).first == pytest.approx(12.835)
     assert claim.has_the_papers_images(evidence, folder)
+    assert not replace(claim, splits_are_known=False).has_the_papers_images(evidence, folder)
     beside = PublishedFigures("ViT-B-16", folder).beside(evidence)
     assert beside["ECE, published"]["tpt, food101-published"] == 3.94
 

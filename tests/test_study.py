@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import uctpt_core as uctpt
 from uctpt_book.blocks import claim_table
@@ -20,7 +21,7 @@ from uctpt_book.compat.findings import effect, overconfidence, sample
 from uctpt_book.costs import slope
 from uctpt_book.everyday import everyday, known_and_strangers
 from uctpt_book.experiments import EXPERIMENTS, PROFILES
-from uctpt_book.means import mean_text, seed_deviation
+from uctpt_book.means import mean_text, seed_deviation, unpaired_difference
 from uctpt_book.names import WRITTEN, written
 from uctpt_book.plots import pareto_front
 from uctpt_book.published import published, results_folder
@@ -101,6 +102,57 @@ def test_the_larger_of_two_profiles_runs_counts(tiny, animals, tmp_path, monkeyp
         job = Recorder(profile, tmp_path).jobs(["zero-shot"])[0]
         uctpt.run(tiny, animals, job.folder, job.methods, limit=limit, progress=False)
     assert [len(paths) for paths in study.results("zero-shot")[0].paths] == [6]
+
+
+def test_a_gpus_runs_replace_the_stored_ones_in_tables_and_not_under_the_prose(
+    tiny, animals, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(MEASURED)
+    study = Study()
+    study.measured_folder = tmp_path
+
+    def record(profile, limit):
+        job = Recorder(profile, tmp_path).jobs(["precision"])[0]
+        uctpt.run(tiny, animals, job.folder, job.methods, limit=limit, progress=False)
+
+    record("cpu", 3)  # on EuroSAT
+    assert study.only_stored
+    record("colab", 2)  # on Pets
+    assert not study.only_stored and study.stored.only_stored
+    assert [shelf.results("precision")[0].images for shelf in (study, study.stored)] == [2, 3]
+
+
+def test_the_cpu_profile_keeps_off_a_gpu(monkeypatch):
+    monkeypatch.chdir(MEASURED)
+    monkeypatch.setattr(uctpt, "load_model", lambda name, device: device)
+    assert (Study("cpu").model, Study("colab").model) == ("cpu", None)
+
+
+@pytest.mark.filterwarnings("ignore:.*should have")
+def test_a_model_that_cannot_be_had_is_tried_once_and_the_rest_go_on(tiny, animals, tmp_path):
+    recorder, asked = Recorder("colab", tmp_path, limit=1, progress=False), []
+
+    def model(name, precision):
+        asked.append(name)
+        return uctpt.load_model(f"hf:{animals}") if name == "biomedclip" else tiny
+
+    recorder.dataset, recorder.model = lambda name: uctpt.load_dataset(animals), model
+    (left_out,) = recorder.record(["biomedical", "zero-shot"])
+    assert left_out.startswith("Could not download or load") and "--model" not in left_out
+    assert asked == ["biomedclip", "ViT-B-16", "siglip"] and len(find_runs(tmp_path)) == 2
+
+
+def test_confident_errors_are_not_finished_before_zero_shot_is(
+    tiny, animals, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("uctpt_core.data.download.download_size", lambda name: 0)
+    trial, whole = Recorder("paper", tmp_path, limit=2), Recorder("paper", tmp_path)
+    for name in ("zero-shot", "full-jacobian"):
+        job = trial.jobs([name])[0]
+        uctpt.run(tiny, animals, job.folder, job.methods, limit=2, views=2, progress=False)
+    assert trial._is_finished(trial.jobs(["full-jacobian"])[0])
+    assert not whole._is_finished(whole.jobs(["full-jacobian"])[0])
+    assert "They make 0 predictions" in whole.plan(whole.jobs(["full-jacobian"]))  # not 8,100 a row
 
 
 def test_a_finished_run_fetches_nothing_and_an_old_one_keeps_its_precision(
@@ -318,6 +370,33 @@ def test_a_published_loss_that_our_interval_rules_out_does_not_reproduce(results
     assert replace(claim, printed=None).outcome(results, MEASURED) == "Too few images to tell"
 
 
+def test_confidence_in_errors_is_taken_on_each_methods_own_errors(results):
+    frames = {
+        "zero-shot": ([0.9, 0.9, 0.9, 0.9, 0.9], [False, False, True, True, True]),
+        "uc-tpt": ([0.9, 0.3, 0.4, 0.5, 0.9], [True, False, False, False, True]),
+        "a-tpt": ([0.6, 0.8, 0.9, 0.9, 0.9], [False, False, True, True, True]),
+        "never wrong": ([0.9] * 5, [True] * 5),
+    }
+    results.frame = lambda row: pd.DataFrame(
+        dict(zip(["confidence", "correct"], frames[row], strict=True))
+    )
+    claim = Claim("", "", "uc-tpt", "a-tpt", metric="errors")
+    assert [claim.level(results, row) for row in ("uc-tpt", "a-tpt")] == pytest.approx([40, 70])
+    assert claim.difference(results).value == pytest.approx(-30)
+    assert claim.direction(results) == "unresolved"
+    assert replace(claim, against="never wrong").images(results) == 0
+
+
+def test_an_unpaired_difference_has_a_little_more_than_welchs_interval():
+    """Our intervals of a mean leave room for extreme images that the sample has missed."""
+    random = np.random.default_rng(0)
+    first, second = random.normal(60, 20, 4000), random.normal(65, 5, 1000)
+    found = unpaired_difference(first, second)
+    welch = stats.ttest_ind(first, second, equal_var=False).confidence_interval()
+    assert found.low < welch.low < welch.high < found.high
+    assert found.high - found.low < 1.05 * (welch.high - welch.low)
+
+
 def test_the_margin_is_twice_the_papers_largest_spread_over_seeds():
     spreads = published("uc-tpt-table-14", MEASURED.parent / "published").value
     assert pytest.approx(2 * spreads.max(), abs=0.01) == SEED_MARGIN
@@ -399,4 +478,5 @@ def test_only_record_starts_an_experiment(tmp_path, monkeypatch):
     study.record("jacobian")
     assert started == ["jacobian"] and study.results("jacobian") == []
     assert study.stored.clip("jacobian").model_name == "ViT-B-16"
+    assert study.clip("jacobian").runs == study.stored.clip("jacobian").runs  # None was made.
     assert OldStudy("colab").results("seeds") == [] and started == ["jacobian", "seeds"]

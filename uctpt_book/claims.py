@@ -1,4 +1,4 @@
-"""Every claim of the paper that compares two rows, by the table or figure that makes it."""
+"""The paper's chief comparisons of two rows, by the table, figure or section that makes each."""
 
 from typing import Any
 
@@ -45,7 +45,7 @@ CLAIMS = (
     _beats("Table 1", "", "main", "a-tpt", "table-01"),
     _beats("Table 1", "", "main", "zero-shot", "table-01"),
     Claim(
-        "UC-TPT is more accurate than zero-shot",
+        "UC-TPT keeps zero-shot's accuracy",
         "main",
         "uc-tpt",
         "zero-shot",
@@ -177,13 +177,15 @@ CLAIMS = (
         printed=_settings("table-19", "views=64", "views=4"),
     ),
     Claim(
-        "One step gives a lower ECE than five",
+        "On ImageNet-V2 with RN50, one step gives a lower ECE than five",
         "steps",
         "steps = 1",
         "steps = 5",
         item="Table 20",
         sides=("One step", "Five steps"),
         printed=_settings("table-20", "steps=1", "steps=5"),
+        model="RN50",
+        datasets="imagenet-v2",
     ),
     Claim(
         "UC-TPT's entropy loss lowers R-TPT's ECE",
@@ -195,19 +197,21 @@ CLAIMS = (
         printed=_settings("table-13", "with uncertainty", "", method="r-tpt"),
     ),
     Claim(
-        "Conditioning the prompt on the image, in a form that LayerNorm keeps, lowers the ECE",
+        "On Caltech101, conditioning the prompt in a form that LayerNorm keeps lowers the ECE",
         "conditioning",
         "vector",
         "none",
         item="Figure 3",
+        datasets="caltech101",
         sides=("With our vector form", "Without"),
     ),
     Claim(
-        "Conditioning on the first image layer gives a lower ECE than on a deeper one",
+        "On Caltech101, conditioning on image layer 1 gives a lower ECE than on a deeper one",
         "conditioning",
         "vector",
         "image layer 4",
         item="Figure 3",
+        datasets="caltech101",
         sides=("Layer 1", "Layer 4"),
     ),
     Claim(
@@ -273,16 +277,6 @@ CLAIMS = (
         sides=("With our vector form", "Without"),
     ),
     Claim(
-        "TPT is more overconfident than zero-shot",
-        "main",
-        "tpt",
-        "zero-shot",
-        metric="gap",
-        expected="higher",
-        item="Figure 8",
-    ),
-    Claim("UC-TPT is less overconfident than TPT", "main", "uc-tpt", "tpt", "gap", item="Figure 8"),
-    Claim(
         "UC-TPT is less overconfident than O-TPT",
         "main",
         "uc-tpt",
@@ -332,7 +326,30 @@ CLAIMS = (
         item="Figure 15",
         datasets="caltech101",
     ),
-    _beats("Figure 16", "in remote sensing", "remote-sensing", table="figure-16"),
+    _beats(
+        "Figure 16",
+        "in remote sensing",
+        "remote-sensing",
+        table="figure-16",
+        splits_are_known=False,
+    ),
+    Claim(
+        "TPT is more overconfident than zero-shot",
+        "main",
+        "tpt",
+        "zero-shot",
+        metric="gap",
+        expected="higher",
+        item="Section 4",
+    ),
+    Claim(
+        "UC-TPT is less overconfident than TPT",
+        "main",
+        "uc-tpt",
+        "tpt",
+        metric="gap",
+        item="Section 4",
+    ),
 )
 
 # The chapter that has each table's and figure's block.
@@ -341,7 +358,7 @@ CHAPTERS = {
     "07_gate": "Figure 9",
     "08_topology": "Figure 4b, Figure 5",
     "09_main_results": "Table 1, Table 2, Table 6, Table 7, Table 10, Figure 4a, Figure 8, "
-    "Figure 14, Figure 15",
+    "Figure 14, Figure 15, Section 4",
     "10_shift": "Table 3, Table 11, Table 12, Figure 6, Figure 12, Figure 13, Figure 16",
     "11_prompts_and_seeds": "Table 14, Table 15",
     "12_ablating_the_loss": "Table 4, Table 5, Table 8, Figure 7, Figure 10, Figure 11",

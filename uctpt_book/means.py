@@ -34,6 +34,11 @@ def average(estimates: Sequence[Estimate], independent: bool = True) -> Estimate
     )
 
 
+def unpaired_difference(first: np.ndarray, second: np.ndarray) -> Estimate:
+    """The mean of ``first`` [n] minus that of ``second`` [m], taken as independent samples."""
+    return average([estimate_mean(2 * first), estimate_mean(-2 * second)])  # (2a - 2b) / 2
+
+
 def seed_deviation(first: np.ndarray, second: np.ndarray, images: int) -> float:
     """The standard deviation, over seeds, of a mean over ``images`` images.
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uctpt_book.means import estimate_mean
+from uctpt_book.means import estimate_mean, unpaired_difference
 from uctpt_book.published import AVERAGE, figure, printed_name, published
 from uctpt_book.results import Results
 from uctpt_core.evaluation.intervals import Estimate
@@ -77,11 +77,12 @@ class Claim:
     against: str
     metric: str = "ece"
     expected: str = "lower"
-    item: str = ""  # the paper's table or figure
+    item: str = ""  # the paper's table, figure or section
     printed: Printed | None = None
     model: str | None = None  # the only model that it is about
     datasets: str = ""  # how the names of the only datasets that it is about begin
     sides: tuple[str, str] | None = None  # what to call the two rows, if not by their labels
+    splits_are_known: bool = True  # False where the paper does not say which images it tests on
 
     @property
     def digits(self) -> int:
@@ -104,7 +105,7 @@ class Claim:
     def images(self, results: Results) -> int:
         """How many images the difference rests on."""
         if self.metric in PER_IMAGE:
-            return len(self._per_image(results, self.row))
+            return min(len(self._per_image(results, row)) for row in (self.row, self.against))
         return results.images
 
     def level(self, results: Results, row: str) -> float:
@@ -117,6 +118,8 @@ class Claim:
         """``row`` minus ``against``."""
         if self.metric in PER_IMAGE:
             ours, theirs = (self._per_image(results, row) for row in (self.row, self.against))
+            if self.metric == "errors":  # Two methods are not wrong about the same images.
+                return unpaired_difference(ours, theirs)
             return estimate_mean(ours - theirs)
         return results.interval(self.row, self.metric, self.against)
 
@@ -142,7 +145,8 @@ class Claim:
         """Whether we ran the very images behind the published accuracy or ECE."""
         theirs = self.published(folder, results)
         is_comparable = bool(theirs and theirs.on_our_sets and theirs.model == results.model_name)
-        return is_comparable and results.is_complete and self.metric in ("accuracy", "ece")
+        has_them_all = self.splits_are_known and results.is_complete
+        return is_comparable and has_them_all and self.metric in ("accuracy", "ece")
 
     def outcome(self, results: Results, folder: Path) -> str:
         """The verdict. ``folder`` has the published tables.
@@ -166,8 +170,9 @@ class Claim:
         frame = results.frame(row)
         if self.metric == "gradient_spread":
             return (frame.gradient_norm - frame.gradient_norm.mean()).abs().to_numpy(float)
-        if self.metric in ("errors", "confident_errors"):
+        if self.metric == "errors":
+            return 100 * frame.confidence[~frame.correct].to_numpy()
+        if self.metric == "confident_errors":
             start = results.frame("zero-shot")
-            least = 0.8 if self.metric == "confident_errors" else 0
-            return 100 * frame.confidence[~start.correct & (start.confidence > least)].to_numpy()
+            return 100 * frame.confidence[~start.correct & (start.confidence > 0.8)].to_numpy()
         return frame[self.metric].to_numpy(float)
