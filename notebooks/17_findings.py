@@ -150,7 +150,7 @@ assert SEED_MARGIN == 0.6
 #   The claim *reproduces* if our difference between the two methods is within 0.6 points of the published one. That margin
 #   is twice the largest standard deviation over seeds in the paper's Table 14.
 #   [Our own seeds](11_prompts_and_seeds.ipynb#finding) vary enough that a near miss may be chance.
-# - **On a subset** we use the 95% interval of our difference. This tests only the direction: the claim *reproduces* if the interval lies on
+# - **On a subset**, or where the paper does not say which images it used, we use the 95% interval of our difference. This tests only the direction: the claim *reproduces* if the interval lies on
 #   the paper's side of zero. It *does not reproduce* if the interval lies on the other side, or includes zero
 #   but not the published difference. Otherwise we have *too few images to tell*, which is no evidence
 #   against it.
@@ -162,7 +162,7 @@ assert SEED_MARGIN == 0.6
 # ## Claims about results
 #
 # We took the chief comparisons from each table and figure, so the counts below are of our selection.
-# The verdicts are for UC-TPT with the main text's regulariser, repaired. Each claim links to the published figures and ours.
+# The verdicts are for UC-TPT with the main text's regulariser, repaired. Each claim links to its place in the book, with whatever figures the paper and we have.
 # The claims use a few more terms:
 #
 # - *RN50* is the paper's second CLIP model.

@@ -45,7 +45,7 @@ CLAIMS = (
     _beats("Table 1", "", "main", "a-tpt", "table-01"),
     _beats("Table 1", "", "main", "zero-shot", "table-01"),
     Claim(
-        "UC-TPT keeps zero-shot's accuracy",
+        "UC-TPT is at least as accurate as zero-shot",
         "main",
         "uc-tpt",
         "zero-shot",

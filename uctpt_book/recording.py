@@ -139,7 +139,8 @@ class Recorder:
         if None in sizes:
             fetched += f", and {sizes.count(None)} of unknown size"
         rows = 0
-        for job in jobs:
+        first = [self._zero_shot_job(job) for job in jobs if job.confident_errors]
+        for job in {job.folder: job for job in (*first, *jobs)}.values():
             images = min(filter(None, (job.limit, DATASETS[job.dataset].size)), default=0)
             if job.confident_errors:  # These are few, and known only once zero-shot has run.
                 images = len(self._confident_errors(job))
@@ -328,8 +329,10 @@ class Recorder:
         """Judged from the records where that is possible, so that no dataset need be fetched."""
         if not (job.folder / MANIFEST).exists():
             return False
-        if job.confident_errors and not self._is_finished(self._zero_shot_job(job)):
-            return False  # More of them may yet turn up.
+        # The cpu profile's other runs are meant to stay on the subsets that they have.
+        may_grow = job.confident_errors and (job.complete or self.profile != "cpu")
+        if may_grow and not self._is_finished(self._zero_shot_job(job)):
+            return False  # More errors may yet turn up.
         manifest = load_run(job.folder).manifest
         wanted = min(filter(None, (job.limit, manifest["dataset"]["size"])))
         with suppress(MissingDataset):
