@@ -452,7 +452,7 @@ study.claims("Figure 8")
 # %% [markdown]
 # ### Section 4
 #
-# The paper's Figure 8 has only A-TPT, O-TPT and UC-TPT. It makes the case against TPT in words, in its introduction and its Section 4:
+# Figure 8 has only A-TPT, O-TPT and UC-TPT. The paper makes its case against TPT in words, in its introduction and its Section 4:
 # TPT's step makes the model overconfident, and UC-TPT curbs that.
 
 # %% tags=["hide-input"]
@@ -461,7 +461,7 @@ study.claims("Section 4")
 # %% [markdown]
 # ### Figure 14
 #
-# The same on single sets. The paper shows Pets ([Parkhi et al., 2012](../book/references.bib "parkhi2012")), Aircraft and DTD. On Pets it claims
+# Figure 8's plots again, on single sets. The paper shows Pets ([Parkhi et al., 2012](../book/references.bib "parkhi2012")), Aircraft and DTD. On Pets it claims
 # less overconfidence, and not a lower ECE: its Table 1 has O-TPT ahead there. Our Pets images come from that
 # set's training split.
 
