@@ -13,10 +13,10 @@ from pathlib import Path
 import uctpt_core as uctpt
 from uctpt_book import everyday
 from uctpt_core.data.loading import MissingDataset
-from uctpt_core.errors import first_line
+from uctpt_core.errors import MissingModel, first_line
 from uctpt_core.evaluation.records import Run, find_runs
 from uctpt_core.evaluation.verify import verify
-from uctpt_core.models.loading import OPENAI, MissingModel
+from uctpt_core.models.loading import OPENAI
 from uctpt_core.seeds import stream
 
 RECORDS = Path(__file__).resolve().parents[1] / "results" / "measured" / "cpu"

@@ -37,7 +37,7 @@ from uctpt_book.sealing import seal
 from uctpt_core.data.catalogue import DATASETS
 from uctpt_core.data.dataset import Dataset, balanced_order
 from uctpt_core.data.loading import MissingDataset, load_dataset
-from uctpt_core.errors import InputError, first_line, unknown
+from uctpt_core.errors import InputError, MissingModel, first_line, unknown
 from uctpt_core.evaluation.manifest import MANIFEST, stored_precision
 from uctpt_core.evaluation.records import load_run
 from uctpt_core.files import atomic_write
@@ -99,16 +99,13 @@ class Recorder:
                 unfinished.append(replace(job, methods=methods))
         if unfinished and self.progress and self.profile != "cpu":
             print(self.plan(unfinished), file=sys.stderr, flush=True)
-        if unfinished:
-            left_out += self._run_each(unfinished)
+        left_out += self._run_each(unfinished)
         if COST in names or not names:
             self.record_costs()
         return list(dict.fromkeys(left_out))
 
     def _run_each(self, jobs: Sequence[Job]) -> list[str]:
         """Run every job whose images and weights can be had. Returns why the others cannot."""
-        from uctpt_core.models.loading import MissingModel
-
         left_out, missing_models = [], set()
         for job in jobs:
             if job.model in missing_models:

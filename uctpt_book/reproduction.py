@@ -15,7 +15,7 @@ FIXED_PROMPTS, PRECISION_CHECK = "fixed-prompts", "mixed-precision"
 COMPLETE_SETS = ("flowers102", "caltech101", "eurosat")
 # Of these we have Pets' training images, and ImageNet's first thousand of the validation set.
 ONLY_IN_PART = {"pets": 296, "imagenet": 1000}
-ABLATION_IMAGES = {"eurosat": 300, "flowers102": 200, "pets": 296}
+ABLATION_IMAGES = {"eurosat": 300, "flowers102": 200, "pets": ONLY_IN_PART["pets"]}
 
 
 @dataclass(frozen=True)

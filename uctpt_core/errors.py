@@ -1,4 +1,4 @@
-"""The one error a user's input can raise, and the limits that it enforces."""
+"""The errors that a user's input can raise, and the limits that they enforce."""
 
 import re
 from collections.abc import Collection
@@ -12,6 +12,10 @@ FULL = re.compile("allocate memory|not enough memory|out of memory|ALLOC_FAILED"
 
 class InputError(ValueError):
     """Something the user gave cannot be used. The message names the cause."""
+
+
+class MissingModel(InputError):
+    """A model's weights could not be downloaded or read."""
 
 
 def unknown(kind: str, name: object, known: Collection[str]) -> InputError:

@@ -13,7 +13,7 @@ import open_clip
 import torch
 from torchvision.transforms import Compose
 
-from uctpt_core.errors import InputError, first_line, unknown
+from uctpt_core.errors import InputError, MissingModel, first_line, unknown
 from uctpt_core.models.hardware import Hardware, choose_hardware
 from uctpt_core.models.model import Model
 from uctpt_core.models.small import load_small
@@ -34,10 +34,6 @@ REMOTECLIP |= {f"{name}-quickgelu": f"{network}-quickgelu" for name, network in 
 # Models that transformers loads. name: repository
 TRANSFORMERS = {"siglip": "google/siglip-base-patch16-224"}
 NAMED = ("siglip", "small", *OPENAI, "biomedclip", *REMOTECLIP)
-
-
-class MissingModel(InputError):
-    """A model's weights could not be downloaded or read."""
 
 
 @torch.inference_mode(False)  # Weights made in inference mode could not take part in a step.
