@@ -12,6 +12,7 @@ from uctpt_book.experiments import PROFILES
 from uctpt_book.recording import Recorder
 from uctpt_book.reproduction import REPRODUCTION
 from uctpt_book.study import Study
+from uctpt_core.cli import main
 from uctpt_core.evaluation.records import find_runs
 from uctpt_core.method.presets import preset
 
@@ -183,6 +184,19 @@ def test_a_run_that_was_begun_on_other_images_does_not_stop_the_rest(tiny, anima
     (left_out,) = recorder.record(["seeds"])
     assert "begun on other images: 1 of its 1" in left_out and "cat/0.png" in left_out
     assert [len(run.records("zero-shot")) for run in find_runs(tmp_path / "out")] == [1, 2, 2]
+
+
+@pytest.mark.filterwarnings("ignore:.*should have")
+@pytest.mark.parametrize(("flags", "is_cached"), [([], True), (["--no-cache"], False)])
+def test_record_can_do_without_the_feature_cache(
+    flags, is_cached, tiny, animals, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("UCTPT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(Recorder, "dataset", lambda *_: uctpt.load_dataset(animals))
+    monkeypatch.setattr(Recorder, "model", lambda *_: tiny)
+    assert main(["record", "seeds", "--limit", "1", "--out", str(tmp_path / "out"), *flags]) == 0
+    assert len(find_runs(tmp_path / "out")) == 3
+    assert (uctpt.FeatureCache().info()["entries"] > 0) == is_cached
 
 
 def test_a_finished_stream_stays_finished_beside_the_whole_of_its_set(monkeypatch):

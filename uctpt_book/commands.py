@@ -21,6 +21,7 @@ def record(given: Namespace) -> int:
         limit=given.limit,
         device=given.device,
         precision=given.precision,
+        cache=not given.no_cache,
     )
     left_out = [] if given.list else recorder.record(given.experiments)
     print(recorder.status(given.experiments).to_string(index=False))

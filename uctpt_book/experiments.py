@@ -9,6 +9,7 @@ from uctpt_core.data.catalogue import BIOMEDICAL, DOMAINNET, NATURAL_SHIFTS, PAC
 from uctpt_core.method.presets import PAPER_METHODS
 
 PROFILES = ("cpu", "colab", "paper")
+CONFIDENT = 0.8  # Table 6 looks at errors that begin above this confidence.
 Variant = dict[str, Any]  # {"method": name, **options}
 
 

@@ -1,4 +1,4 @@
-"""Turning the list of experiments into runs on disk."""
+"""Recording the runs that jobs.py lists, and saying how far each has come."""
 
 import json
 import shutil
@@ -6,7 +6,6 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -17,22 +16,9 @@ import uctpt_core as uctpt
 from uctpt_book.bench.suite import Result, run_case
 from uctpt_book.bench.workload import Workload
 from uctpt_book.everyday import everyday, known_and_strangers
-from uctpt_book.experiments import (
-    COSTS,
-    EXPERIMENTS,
-    PROFILES,
-    Experiment,
-    Variant,
-    key_of,
-    variant,
-)
-from uctpt_book.reproduction import (
-    FIXED_PROMPTS,
-    ONLY_IN_PART,
-    PRECISION_CHECK,
-    REPRODUCTION,
-    Recording,
-)
+from uctpt_book.experiments import CONFIDENT, COSTS, EXPERIMENTS, PROFILES, Variant
+from uctpt_book.jobs import Job, jobs_of
+from uctpt_book.reproduction import FIXED_PROMPTS, REPRODUCTION
 from uctpt_book.sealing import seal
 from uctpt_core.data.catalogue import DATASETS
 from uctpt_core.data.dataset import Dataset, balanced_order
@@ -46,29 +32,9 @@ if TYPE_CHECKING:
     from uctpt_core.models.model import Model
 
 COST = "cost"
-CONFIDENT = 0.8  # Table 6 looks at errors that begin above this confidence.
 SECONDS_A_ROW = 0.25
 # With this many images to go, storing the text tower's Jacobian saves more than it costs.
 LONG_RUN = 500
-# A model, its rows, and how many images of each dataset it takes.
-Plan = tuple[str, dict[str, Variant], dict[str, int | None]]
-
-
-@dataclass(frozen=True)
-class Job:
-    """One run: a folder, and what belongs in it."""
-
-    folder: Path
-    model: str
-    dataset: str
-    seed: int
-    precision: str | None
-    limit: int | None
-    keep: tuple[str, ...]
-    methods: dict[str, Variant]
-    confident_errors: bool = False
-    complete: bool = False  # whether its images must be drawn from the whole test set
-    with_strangers: bool = False
 
 
 @dataclass
@@ -84,6 +50,7 @@ class Recorder:
     precision: str | None = None
     progress: bool = True
     loaded: dict[Any, "Model"] = field(default_factory=dict, repr=False)
+    cache: bool = True  # whether to use the feature cache
 
     def __post_init__(self) -> None:
         if self.profile not in PROFILES:
@@ -225,58 +192,8 @@ class Recorder:
         return load_dataset(name, self.data_root)
 
     def _jobs_of(self, name: str) -> list[Job]:
-        if name in REPRODUCTION:
-            return [self._job_of(name, recording) for recording in REPRODUCTION[name]]
-        experiment, jobs = EXPERIMENTS[name], []
-        for model, rows, limits in self._plans(experiment):
-            variants = list(rows.values())
-            if experiment.folder:  # Every ablation is read against these two.
-                variants = [variant("zero-shot"), variant(), *variants]
-            cases = product(limits.items(), experiment.seeds, experiment.precisions)
-            for (dataset, limit), seed, precision in cases:
-                run_name = _run_name(model, dataset, seed, precision)
-                job = Job(
-                    folder=self.out / self.profile / (experiment.folder or name) / run_name,
-                    model=model,
-                    dataset=dataset,
-                    seed=seed,
-                    precision=precision,
-                    limit=min(filter(None, (limit, self.limit)), default=None),
-                    keep=experiment.keep,
-                    methods={key_of(row): row for row in variants},
-                    confident_errors=experiment.confident_errors,
-                )
-                jobs.append(job)
-        return (self._stored_jobs(experiment) if self.profile == "cpu" else []) + jobs
-
-    def _stored_jobs(self, experiment: Experiment) -> list[Job]:
-        """The runs of ``REPRODUCTION`` that serve an experiment, cut down to its rows."""
-        rows = [variant("zero-shot"), variant(), *experiment.every_row.values()]
-        wanted, jobs = set(map(key_of, rows)), []
-        for place in experiment.stored_in:
-            name, _, dataset = place.partition("/")
-            for job in self._jobs_of(name):
-                if job.dataset.startswith(dataset):
-                    methods = {key: row for key, row in job.methods.items() if key in wanted}
-                    jobs.append(replace(job, methods=methods))
-        return jobs
-
-    def _job_of(self, name: str, one: Recording) -> Job:
-        precision = one.precision if name == PRECISION_CHECK else None
-        run_name = _run_name(one.model, one.dataset, one.seed, precision)
-        return Job(
-            folder=self.out / self.profile / name / run_name,
-            model=one.model,
-            dataset=one.dataset,
-            seed=one.seed,
-            precision=one.precision,
-            limit=min(filter(None, (one.images, self.limit)), default=None),
-            keep=one.keep,
-            methods={key_of(row): row for row in one.rows},
-            confident_errors=one.confident_errors,
-            complete=one.dataset not in ONLY_IN_PART,
-            with_strangers=one.with_strangers,
-        )
+        jobs = jobs_of(name, self.profile, self.out / self.profile)
+        return [job.cut_to(self.limit) for job in jobs]
 
     def _wanted(self, job: Job) -> int:
         """How many images a job runs on."""
@@ -285,18 +202,6 @@ class Recorder:
         if job.complete:
             return min(filter(None, (job.limit, DATASETS[job.dataset].size)))
         return len(load_dataset(job.dataset, self.data_root).items[: job.limit])
-
-    def _plans(self, experiment: Experiment) -> list[Plan]:
-        if self.profile == "cpu":
-            return [
-                ("ViT-B-16", experiment.rows, experiment.cpu),
-                ("siglip", experiment.siglip_rows or experiment.rows, experiment.siglip),
-            ]
-        if self.profile == "colab":
-            limits: dict[str, int | None] = dict.fromkeys(experiment.gpu, experiment.colab)
-        else:
-            limits = dict.fromkeys((*experiment.gpu, *experiment.paper_only), experiment.paper)
-        return [(model, experiment.every_row, limits) for model in experiment.models]
 
     def _with_checkpoints(self, methods: dict[str, Variant]) -> tuple[dict[str, Variant], set[str]]:
         found, missing = {}, set()
@@ -351,7 +256,7 @@ class Recorder:
         return found
 
     def _confident_errors(self, job: Job) -> list[str]:
-        """The images that the "zero-shot" experiment got wrong with a confidence above 0.8."""
+        """The images that the "zero-shot" experiment got wrong, and was confident about."""
         folder = self._zero_shot_job(job).folder
         if not (folder / MANIFEST).exists():
             return []
@@ -372,6 +277,7 @@ class Recorder:
                 seed=job.seed,
                 subset_seed=0,
                 keep=job.keep,
+                cache=self.cache,
                 progress=self.progress,
                 store_jacobian=job.complete and self._wanted(job) - self._recorded(job) >= LONG_RUN,
             )
@@ -397,7 +303,3 @@ def _check_has_the_images(dataset: Dataset, job: Job) -> None:
                 f"{job.folder} was begun on other images: {len(absent):,} of its {len(stored):,} "
                 f"are not among the test images in {dataset.folder}, such as {min(absent)}."
             )
-
-
-def _run_name(model: str, dataset: str, seed: int, precision: str | None) -> str:
-    return "_".join(filter(None, (model, dataset, f"seed{seed}" if seed else None, precision)))

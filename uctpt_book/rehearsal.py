@@ -20,7 +20,8 @@ from uctpt_book.bench.cases import measure, picture
 from uctpt_book.bench.suite import Result
 from uctpt_book.bench.workload import Workload
 from uctpt_book.experiments import CHECKPOINTS, Variant
-from uctpt_book.recording import Job, Recorder
+from uctpt_book.jobs import Job
+from uctpt_book.recording import Recorder
 from uctpt_book.shelf import Shelf
 from uctpt_core.data.dataset import Dataset, Item
 from uctpt_core.models.loading import load_model

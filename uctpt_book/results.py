@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from uctpt_book.experiments import CONFIDENT
 from uctpt_book.means import average
 from uctpt_book.names import joined, processors, written
 from uctpt_core.errors import InputError
@@ -176,8 +177,10 @@ class Results(Lineup):
         return 100 * (1 - np.unpackbits(a ^ b).reshape(len(ours), -1).mean(1))
 
     def confident_errors(self, row: str) -> pd.DataFrame:
-        """Table 6: what the step does to each error whose confidence was above 0.8."""
-        errors = self.frame(row).query("prediction_before != label and confidence_before > 0.8")
+        """Table 6: what the step does to each error whose confidence was above ``CONFIDENT``."""
+        frame = self.frame(row)
+        was_wrong = frame.prediction_before != frame.label
+        errors = frame[was_wrong & (frame.confidence_before > CONFIDENT)]
         return pd.DataFrame(
             {
                 "confidence before": errors.confidence_before,

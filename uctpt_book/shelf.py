@@ -13,8 +13,9 @@ import pandas as pd
 import uctpt_core as uctpt
 from uctpt_book.display import say
 from uctpt_book.experiments import EXPERIMENTS, PROFILES, key_of
+from uctpt_book.jobs import Job
 from uctpt_book.published import results_folder
-from uctpt_book.recording import Job, Recorder
+from uctpt_book.recording import Recorder
 from uctpt_book.results import Results
 from uctpt_core.errors import InputError
 from uctpt_core.evaluation.records import MANIFEST, Run, load_run

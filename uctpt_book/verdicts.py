@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from uctpt_book.experiments import CONFIDENT
 from uctpt_book.means import estimate_mean, unpaired_difference
 from uctpt_book.published import AVERAGE, figure, printed_name, published
 from uctpt_book.results import Results
@@ -174,5 +175,6 @@ class Claim:
             return 100 * frame.confidence[~frame.correct].to_numpy()
         if self.metric == "confident_errors":
             start = results.frame("zero-shot")
-            return 100 * frame.confidence[~start.correct & (start.confidence > 0.8)].to_numpy()
+            chosen = ~start.correct & (start.confidence > CONFIDENT)
+            return 100 * frame.confidence[chosen].to_numpy()
         return frame[self.metric].to_numpy(float)

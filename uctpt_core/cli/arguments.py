@@ -45,7 +45,7 @@ def parser() -> argparse.ArgumentParser:
         "--sweep", action="append", default=[], metavar="KEY=A,B", help="a row for each value"
     )
     _bins(sub)
-    sub.add_argument("--no-cache", action="store_true", help="do not use the feature cache")
+    _no_cache(sub)
     sub.add_argument(
         "--store-jacobian", action="store_true", help="spend minutes and memory to speed a long run"
     )
@@ -81,6 +81,7 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument(
         "--checkpoints", type=Path, metavar="DIR", help="with coop.pt, cocoop.pt, maple.pt"
     )
+    _no_cache(sub)
     sub.add_argument("--list", action="store_true", help="show what is recorded, and run nothing")
 
     sub = command("verify", "recompute a sample of stored records", _data_root)
@@ -168,6 +169,10 @@ def _json(sub: argparse.ArgumentParser) -> None:
 
 def _csv(sub: argparse.ArgumentParser) -> None:
     sub.add_argument("--csv", type=Path, metavar="FILE", help="also write the predictions here")
+
+
+def _no_cache(sub: argparse.ArgumentParser) -> None:
+    sub.add_argument("--no-cache", action="store_true", help="do not use the feature cache")
 
 
 def _bins(sub: argparse.ArgumentParser) -> None:
