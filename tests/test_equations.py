@@ -177,6 +177,7 @@ def test_gates():
     close(gates.tanh_gate(u, 10, 0.01), [0.549834, 0.5, 0.119203])
     close(gates.inverse_square_gate(u, 10, 0.01), [1 / 1.01, 1, 0.5])
     close(gates.exponential_gate(u, 10, 0.01), [1.105171, 1, 0.367879])
+    close(gates.gate(u, preset("tpt")), [1, 1, 1])
 
 
 def test_every_named_choice_has_a_function():

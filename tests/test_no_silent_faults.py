@@ -81,6 +81,30 @@ def test_socs_weight_does_not_follow_an_added_regularisers(tiny, views):
 # A dataset is what it yields.
 
 
+def test_paths_that_the_dataset_lacks_are_not_passed_over_in_silence(go, animals):
+    for wrong in ([str(animals / "cat/0.png")], "cat/0.png"):
+        with pytest.raises(uctpt.InputError, match="Its paths look like"):
+            go(methods=["zero-shot"], only=wrong)
+    with pytest.warns(match="1 of the 2 paths in only= are not in .* such as 'cat/x.png'"):
+        run = go(methods=["zero-shot"], only=["cat/0.png", "cat/x.png"])
+    assert run.records().path.tolist() == ["cat/0.png"]
+
+
+@pytest.mark.parametrize("methods", [["tpt"], {"mine": "tpt"}, {"tpt": uctpt.METHODS["tpt"]}])
+def test_a_panel_says_what_its_methods_must_be(tiny, methods):
+    with pytest.raises(uctpt.InputError, match="settings_for"):
+        uctpt.Panel(tiny, ["cat", "dog"], methods)
+
+
+def test_a_caption_says_when_its_cells_have_different_seeds(tiny, animals, tmp_path):
+    runs = [
+        uctpt.run(tiny, animals, tmp_path / name, [name], seed=seed, views=2, progress=False)
+        for seed, name in enumerate(["zero-shot", "regulariser-only"])
+    ]
+    assert "One seed. " in uctpt.compare(runs[:1]).caption
+    assert "One seed in each cell, but not the same." in uctpt.compare(runs).caption
+
+
 def test_labels_come_from_the_items(animals):
     folder = ImageFolder(animals, transforms.Resize(32))
     random.Random(0).shuffle(folder.samples)

@@ -60,6 +60,14 @@ def test_tps_by_hand():
     np.testing.assert_allclose(logits, expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("steps", [0, 1, 3])
+def test_tps_takes_as_many_steps_as_it_is_told(steps):
+    """Small steps hardly change the gradient, so each moves a class by lr, as in the case above."""
+    more = {"chosen": [0], "gate": torch.ones(1), "settings": preset("tps", lr=1e-4, steps=steps)}
+    logits = tps_prediction(state_of([[0.8, 0.6]], np.eye(2), **more))
+    np.testing.assert_allclose(logits, [8 + steps * 6e-4, 6 - steps * 8e-4], atol=1e-5)
+
+
 def seen_by(tda, feature, probabilities):
     """What TDA adds to the logits of one image."""
     logits = torch.tensor([probabilities], dtype=torch.float64).log()

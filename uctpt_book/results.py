@@ -129,7 +129,7 @@ class Results(Lineup):
         return average([average(runs, independent=False) for runs in by_dataset.values()])
 
     def estimate(self, row: str, metric: str, against: str | None = None) -> dict[str, float]:
-        """:meth:`interval`, keyed as in ``summarise``."""
+        """A metric's mean over the datasets, and its 95% interval, keyed as in ``summarise``."""
         return self.interval(row, metric, against).named(f"delta_{metric}" if against else metric)
 
     def text(self, row: str, metric: str, against: str | None = None) -> str:

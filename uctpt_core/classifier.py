@@ -63,6 +63,13 @@ class Panel:
 
     They share each image's views, the text features at the start and any common
     gradient. A method's result is the same whichever others sit beside it.
+
+    Args:
+        model: From :func:`load_model` or :func:`wrap_model`.
+        classes: The class names.
+        methods: Each method's name and settings, such as ``{"tpt": settings_for(model, "tpt")}``.
+        seed: Decides, with each image's pixels, its random draws.
+        cache: Where to keep each image's encoded views; by default nowhere.
     """
 
     def __init__(
@@ -73,6 +80,9 @@ class Panel:
         seed: int = 0,
         cache: FeatureCache | None = None,
     ) -> None:
+        is_mapping = isinstance(methods, Mapping)
+        if not (is_mapping and all(isinstance(one, Settings) for one in methods.values())):
+            raise InputError('methods maps names to settings: {"tpt": settings_for(model, "tpt")}.')
         self.model, self.classes = model, check_classes(classes)
         self.methods, self.seed, self.cache = dict(methods), seed, cache
         self.memory: dict[str, Memory] = {}

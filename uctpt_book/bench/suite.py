@@ -29,7 +29,10 @@ COLUMNS = {
 
 
 def benchmark(work: Workload, cases: Sequence[str] = ()) -> list[Result]:
-    """One row for each case, with its speed-up if the baseline is among them."""
+    """One row for each case, with its speed-up if the baseline is among them.
+
+    ``work`` is a ``uctpt_book.bench.workload.Workload``: the model, and the sizes to time it at.
+    """
     for case in cases:
         if case not in CASES:
             raise unknown("case", case, CASES)

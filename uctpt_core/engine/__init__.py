@@ -2,6 +2,7 @@
 
 The speed comes from doing each piece of work once. Every image starts from the same prompt, so
 some work serves all images; and methods see the same views, so some work serves all methods.
+A *tower* is one of CLIP's two encoders, for images and for text.
 
 The modules, from the loop down:
 

@@ -13,8 +13,9 @@ EXTRAS = ("signs", "geometry", "prompt", "views")
 
 
 def geometry(text: Tensor, manual: Tensor) -> dict[str, Tensor]:
-    """The mean and spread of the pairwise cosines, and the drift ‖V Vᵀ - V⁰ V⁰ᵀ‖_F (Eq. 51).
+    """The mean and spread of the pairwise cosines, and the drift ‖V Vᵀ - V⁰ V⁰ᵀ‖_F.
 
+    That is for one image, where the paper's Eq. 49 to 51 first average each class's features.
     All three come from d x d products, so no C x C matrix is formed.
     """
     text, manual, classes = text.double(), manual.double(), len(text)

@@ -214,8 +214,8 @@ def aurc(scores: Scores) -> float:
     return 100 * risk_by_coverage(scores).mean()
 
 
-_OF_THE_PAPER = accuracy, confidence, ece, sce, classwise_sce, mce, ace, brier, nll
-METRICS: dict[str, Callable[..., float]] = {metric.__name__: metric for metric in _OF_THE_PAPER}
+_BY_DEFAULT = accuracy, confidence, ece, sce, classwise_sce, mce, ace, brier, nll
+METRICS: dict[str, Callable[..., float]] = {metric.__name__: metric for metric in _BY_DEFAULT}
 ALL_METRICS = METRICS | {metric.__name__: metric for metric in (gap, debiased, auroc, aurc)}
 
 

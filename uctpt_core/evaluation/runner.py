@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -69,7 +70,8 @@ def run(
         seed: Decides the subset and, with each image's pixels, its random draws.
         subset_seed: Decides the subset instead, to compare seeds on the same images. A run that is
             resumed keeps its own.
-        only: Use only the images with these paths.
+        only: Use only these images. Their paths are those of ``dataset.items``: from the dataset's
+            folder, such as ``cat/1.jpg``.
         sweep: ``{option: values}``. Each method gets a row for every combination. Here and in
             ``options``, ``ours.lr`` is for one method, and ``ours.objective.alpha`` an argument of
             its function.
@@ -103,7 +105,7 @@ def run(
 
     if subset_seed is None:
         subset_seed = stored.manifest["subset_seed"] if stored else seed
-    wanted = set(dict(dataset.items) if only is None else only)
+    wanted = _chosen_paths(dataset, only)
     ordered = [item for item in balanced_order(dataset.items, subset_seed) if item.path in wanted]
     items = ordered[:limit][rank::shards]
     manifest = describe_run(panel, dataset, keep, subset_seed)
@@ -123,6 +125,21 @@ def run(
         if not same_functions(manifest["methods"][label], describe_method(panel, label)):
             raise undeclared_memory(f"After this run, {label}")
     return load_run(out)
+
+
+def _chosen_paths(dataset: Dataset, only: Collection[str] | None) -> set[str]:
+    """The dataset's paths that are in ``only``; all of them if it is None."""
+    known = {item.path for item in dataset.items}
+    wanted = known if only is None else set(only)
+    if absent := wanted - known:
+        message = (
+            f"{len(absent):,} of the {len(wanted):,} paths in only= are not in {dataset.name}, "
+            f"such as {min(absent, key=str)!r}. Its paths look like {min(known)!r}."
+        )
+        if absent == wanted:
+            raise InputError(message)
+        warnings.warn(message, stacklevel=3)
+    return wanted & known
 
 
 def read_ahead(

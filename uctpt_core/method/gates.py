@@ -38,7 +38,9 @@ GATES: dict[str, Callable[[Tensor, float, float], Tensor]] = {
 
 
 def gate(u: Tensor, settings: Settings) -> Tensor:
-    """The gate that ``settings`` names, or the reader's own ``f(u)``."""
+    """The gate that ``settings`` names, or the reader's own ``f(u)``. With none, it is 1."""
+    if settings.gate == "none":
+        return torch.ones_like(u)
     if isinstance(settings.gate, str):
         return GATES[settings.gate](u, settings.k0, settings.u0)
     return call("gate", settings.gate, u.clone(), shape=u.shape).to(u)

@@ -97,7 +97,10 @@ def objective_of(settings: Settings) -> Callable[[State], Tensor]:
 def objective(
     logits: Tensor, gate: Tensor, settings: Settings, text: Tensor | None = None
 ) -> Tensor:
-    """An objective on ``logits`` [N, C] and ``gate`` [N]. SoC's also reads ``text`` [C, d]."""
+    """An objective on ``logits`` [N, C] and ``gate`` [N]. SoC's also reads ``text`` [C, d].
+
+    Every view counts, whatever ``settings.select`` says, so pass the chosen views alone.
+    """
     state = partial_state(
         logits=logits, gate=gate, chosen=slice(None), settings=settings, text=text
     )

@@ -88,7 +88,7 @@ class UncertaintyOptions(Options):
     scale_noisy_logits: bool = True
     """Use the model's logit scale in Eq. 11; false is the equation as printed."""
     jacobian: Literal["hutchinson", "exact"] = "hutchinson"
-    """Estimate it by `hutchinson` (Eq. 36), or take the `exact` one at a backward pass a view."""
+    """`hutchinson` estimates its squared norm (Eq. 36); `exact` is the norm itself (Eq. 13)."""
     jacobian_of: Literal["probabilities", "logits"] = "probabilities"
     """Differentiate the `probabilities`, or the `logits` as Lemma H.3 does."""
     probes: Count = 1

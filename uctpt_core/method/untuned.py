@@ -43,8 +43,12 @@ def tps_prediction(state: State) -> Tensor:
     def logits() -> Tensor:
         return state.scale * state.image @ normalize(state.text + shift, dim=-1).T
 
-    marginal_entropy(logits()[state.chosen], state.gate[state.chosen]).backward()
-    torch.optim.AdamW([shift], lr=state.settings.lr).step()
+    settings = state.settings
+    optimiser = torch.optim.AdamW([shift], settings.lr, weight_decay=settings.weight_decay)
+    for _ in range(settings.steps):
+        optimiser.zero_grad()
+        marginal_entropy(logits()[state.chosen], state.gate[state.chosen]).backward()
+        optimiser.step()
     return logits()[0].detach()
 
 

@@ -26,7 +26,8 @@ class Model:
     fingerprint: str  # of the weights and the architecture
     image: ImageTower
     text: TextEncoder
-    scale: float  # s, from cosines to logits
+    scale: float
+    """The factor s from cosines to logits."""
     channels: int  # d
     stages: int  # how many image layers conditioning can read
     size: int
@@ -58,8 +59,9 @@ class Model:
     def encode_views(
         self, batches: Iterable[Tensor], tower: ImageTower | None = None
     ) -> tuple[Tensor, list[Tensor]]:
-        """Unit features [N, d], and each stage's mean [w] over positions and views.
+        """Unit features [N, d], and the mean token [w] of each layer that conditioning can read.
 
+        ``batches`` has the N normalised views in pieces [n, 3, H, W], so one tensor is ``[views]``.
         In mixed precision, the first view is taken for the plain one, and the rest for crops.
         """
         hardware, tower = self.hardware, tower or self.image

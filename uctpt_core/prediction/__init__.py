@@ -13,7 +13,11 @@ from uctpt_core.errors import InputError
 
 @dataclass(frozen=True, repr=False)
 class Prediction:
-    """The answer, and what happened on the way. Shapes: N views, C classes, m prompt tokens."""
+    """The answer, and what happened on the way.
+
+    Shapes: N views, C classes, d feature channels, and a prompt of m tokens of width w. N is 1 for
+    a method that reads no crop, such as zero-shot.
+    """
 
     classes: tuple[str, ...]
     logits: Tensor
@@ -77,7 +81,7 @@ class Prediction:
 
     @property
     def steps(self) -> list[Step]:
-        """Each step's uncertainties and gates, loss terms and gradient."""
+        """Each step's uncertainties and gates, loss terms and gradient; empty with no step."""
         return self.outcome.steps
 
     def top(self, k: int = 5) -> list[tuple[str, float]]:

@@ -121,7 +121,7 @@ def compare(
 ) -> Comparison:
     """One table of methods by datasets, with an average, and mean ± sd over the seeds.
 
-    A column's methods are compared on the images that all of them have.
+    A column's methods are compared on the images that all of them have, within each subset seed.
     Runs that differ in anything but the seed get rows or columns of their own, named by what
     differs. Methods that see other test images stand apart, at the end.
 

@@ -26,7 +26,7 @@ def plot_run(
     """A run's matplotlib figures: ``reliability``, ``accuracy-ece`` and ``risk-coverage``.
 
     Args:
-        run: Without labelled images, it has none.
+        run: From :func:`load_run`. Without labelled images, it has no figures.
         methods: As for :func:`compare`.
         bins: How many bins the ECE and the reliability diagrams use.
         footer: Whether to name the data, model, settings and hardware under each.

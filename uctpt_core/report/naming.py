@@ -93,7 +93,9 @@ def caption_of(frame: pd.DataFrame, bins: int) -> str:
     models = " and ".join(dict.fromkeys(run.manifest["model"]["label"] for run in runs))
     precisions = " and ".join(dict.fromkeys(run.manifest["precision"] for run in runs))
     seeds = frame.groupby(["method", "dataset"]).seed.nunique()
-    over = f"Mean ± sd over {span(seeds)} seeds." if seeds.max() > 1 else "One seed."
+    over = "One seed." if frame.seed.nunique() == 1 else "One seed in each cell, but not the same."
+    if seeds.max() > 1:
+        over = f"Mean ± sd over {span(seeds)} seeds."
     if frame.groupby("dataset").images.nunique().max() > 1:
         over += " The runs differ in their images too, so this is more than the methods' spread."
     if any(run.has_memory(key) for run, key in zip(runs, frame.key, strict=True)):

@@ -64,6 +64,7 @@ def summarise(
 ) -> pd.DataFrame:
     """One row for each method: every metric, with ``_low`` and ``_high`` of its 95% interval.
 
+    ``run`` comes from :func:`load_run`.
     An interval that we cannot stand behind is NaN. ``delta_`` columns are paired differences from
     ``baseline``, on the images that both have. By default that is the zero-shot of the row's own
     starting prompt, or failing that any zero-shot, or else the first method. Unlabelled images
