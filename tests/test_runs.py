@@ -149,6 +149,24 @@ def test_verify_passes_and_notices_a_changed_record(go, tiny):
     assert not verify(run, tiny, None, images=12).passed
 
 
+@pytest.mark.parametrize(("wrong", "passes"), [(1, True), (12, False)])
+def test_in_mixed_precision_right_methods_cannot_outvote_a_wrong_one(go, tiny_name, wrong, passes):
+    """One image that is far off may be chance, so it takes two of three."""
+    model = uctpt.load_model(tiny_name, "cpu", "mixed")
+    run = go(model=model, methods=["zero-shot", "tpt", "uc-tpt"])
+    order = [path for name, path in verify(run, model, None, images=12).gaps if name == "uc-tpt"]
+    (part,) = part_files(run.folder)
+    table = parquet.read_table(part)
+    rows = table.to_pylist()
+    for row in rows:
+        if row["method"] == "uc-tpt" and row["path"] in order[:wrong]:
+            row["logits"] = [100.0 * (logit == min(row["logits"])) for logit in row["logits"]]
+    parquet.write_table(table.from_pylist(rows, table.schema), part)
+    verdict = verify(run, model, None, images=1)
+    assert verdict.passed == passes
+    assert [name for name, _ in verdict.gaps].count("tpt") == 1 < len(verdict.gaps) - 2
+
+
 def test_what_counts_as_the_same_result():
     assert same_result(np.r_[np.full(95, 1e-4), np.full(5, 2e-2)])
     assert not same_result(np.r_[np.zeros(94), np.full(6, 2e-4)])

@@ -11,6 +11,8 @@ from uctpt_core.evaluation.records import Run
 
 # A sign step is discontinuous: another processor can flip a coordinate whose gradient is near 0.
 USUAL, USUAL_SHARE, WORST = 1e-4, 0.95, 2e-2
+# Half precision, and the rounding of pixels on another kind of device, seldom move one this far.
+FAR = 0.2
 Gaps = dict[tuple[str, str], float]  # the largest change in any probability, by (method, path)
 
 

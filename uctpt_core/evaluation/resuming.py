@@ -10,13 +10,12 @@ from uctpt_core.classifier import Panel
 from uctpt_core.data.dataset import Dataset, Item
 from uctpt_core.errors import InputError
 from uctpt_core.evaluation.manifest import check_same_settings
-from uctpt_core.evaluation.recomputing import USUAL, WORST, recompute
+from uctpt_core.evaluation.recomputing import FAR, USUAL, WORST, recompute
 from uctpt_core.evaluation.records import Run
 
 CHECKED_ON_RESUMING = 3  # images
-# Gaps that most of those few images must exceed for a method to count as changed. Half precision,
-# and the rounding of pixels on another kind of device, move results further.
-CHANGED, CHANGED_IF_ROUNDED = 1e-3, 0.2
+# Most of those few images must miss by more than this for a method to count as changed.
+CHANGED = 1e-3
 
 
 def name_on_resuming(stored: Run | None, dataset: Dataset) -> str:
@@ -81,7 +80,7 @@ def _check_still_recomputes(run: Run, panel: Panel, dataset: Dataset, items: lis
     largest = {}
     for name in names:
         own = [gap for (method, _), gap in gaps.items() if method == name] or [0.0]
-        limit = CHANGED if is_exact else CHANGED_IF_ROUNDED
+        limit = CHANGED if is_exact else FAR
         if np.median(own) > limit or (is_exact and max(own) > WORST):
             largest[name] = max(own)
     if not largest:

@@ -15,12 +15,14 @@ from uctpt_core.data.dataset import Dataset, Item, balanced_order
 from uctpt_core.data.loading import MissingDataset, PathLike, load_dataset
 from uctpt_core.errors import InputError
 from uctpt_core.evaluation.manifest import functions_in
-from uctpt_core.evaluation.recomputing import USUAL, USUAL_SHARE, WORST, Gaps, recompute
+from uctpt_core.evaluation.recomputing import FAR, USUAL, USUAL_SHARE, WORST, Gaps, recompute
 from uctpt_core.evaluation.records import Run
 from uctpt_core.evaluation.streams import began_unshuffled, shuffled
 from uctpt_core.method.settings import make_settings
 from uctpt_core.models.model import Model
 from uctpt_core.seeds import stream
+
+TRIES = 3  # images, before a method that is far off counts as a mismatch
 
 
 def same_result(gaps: np.ndarray, precision: str = "float32") -> bool:
@@ -33,6 +35,14 @@ def same_result(gaps: np.ndarray, precision: str = "float32") -> bool:
     return bool((gaps <= USUAL).mean() >= USUAL_SHARE and gaps.max() <= WORST)
 
 
+def far_off(gaps: Gaps) -> list[str]:
+    """The methods that miss by more than rounding explains, on most of their images."""
+    by_method: dict[str, list[float]] = {}
+    for (method, _), gap in gaps.items():
+        by_method.setdefault(method, []).append(gap)
+    return [method for method, own in by_method.items() if np.median(own) > FAR]
+
+
 @dataclass(frozen=True)
 class Verdict:
     """The largest change in any probability, for each (method, path) that was recomputed."""
@@ -42,8 +52,9 @@ class Verdict:
 
     @property
     def passed(self) -> bool:
-        """See :func:`same_result`."""
-        return same_result(np.array(list(self.gaps.values())), self.precision)
+        """See :func:`same_result`. Methods that agree cannot outvote one that is far off."""
+        gaps = np.array(list(self.gaps.values()))
+        return same_result(gaps, self.precision) and not far_off(self.gaps)
 
     def __str__(self) -> str:
         method, path = worst = max(self.gaps, key=lambda key: self.gaps[key])
@@ -67,7 +78,8 @@ def verify(
     """Recompute every method on a seeded sample of the images, without the feature cache.
 
     ``dataset`` says where the images are now, if they have moved or were in memory. Once
-    ``seconds`` have passed no further image is begun, but there is always one.
+    ``seconds`` have passed no further image is begun, but there is always one. A method that is far
+    off gets up to three whatever the limits, since in half precision one image may be chance.
     """
     manifest = run.manifest
     if model.fingerprint != manifest["model"]["fingerprint"]:
@@ -95,11 +107,22 @@ def verify(
     queues |= {
         (n,): list(takewhile(here.__contains__, _order(run, dataset, n))) for n in remembering
     }
-    for turn in range(images):
+
+    def check(turn: int, wanted: list[str]) -> Gaps:
+        found: Gaps = {}
         for methods, paths in queues.items():
-            gaps |= recompute(run, panel, dataset, paths[turn : turn + 1], methods)
+            if chosen := [name for name in methods if name in wanted]:
+                found |= recompute(run, panel, dataset, paths[turn : turn + 1], chosen)
+        return found
+
+    turns = 0
+    while turns < images:
+        gaps |= check(turns, names)
+        turns += 1
         if seconds is not None and time.monotonic() - start >= seconds:
             break
+    for turn in range(turns, TRIES):
+        gaps |= check(turn, far_off(gaps))
     if unchecked := [name for name in remembering if not queues[name,]]:
         message = f"Not verifying {', '.join(unchecked)}: the first image that it saw is not here."
         warnings.warn(message, stacklevel=2)
