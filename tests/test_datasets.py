@@ -176,7 +176,7 @@ def test_validation_and_training_splits(tmp_path):
     assert paths("cifar10", "train") == ["a/train.png", "b/train.png"]
     assert (len(paths("ucm", "train")), paths("ucm", "test")) == (8, ["a/4.png", "b/4.png"])
     for name in ("ucm", "cifar10", "pacs-photo", "imagenet", "imagenet-a"):
-        with pytest.raises(uctpt.InputError, match="val"):
+        with pytest.raises(uctpt.InputError, match=f"^{name} has no val (images|split)"):
             paths(name, "val")
 
 

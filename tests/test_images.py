@@ -273,7 +273,7 @@ def test_tensors_have_their_channels_first():
         read_image((tensor / 255 - 0.45) / 0.27)
 
 
-def test_the_files_that_were_misread(shared):
+def test_unusual_files_give_the_plain_files_pixels(shared):
     folder = shared / "inputs" / "images"
     colour = read_image(folder / "ref.png")
     for file in find_images(folder):

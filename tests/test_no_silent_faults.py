@@ -1,4 +1,4 @@
-"""Experiments that once gave a wrong number with no warning, each with its right result."""
+"""Experiments that could give a wrong number with no warning, each with its right result."""
 
 import json
 import random

@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from conftest import SHARED
 from uctpt_book.published import (
     checked_averages,
     figure,
@@ -25,7 +26,7 @@ from uctpt_book.published import (
 from uctpt_core.errors import InputError
 
 FOLDER = Path(__file__).parents[1] / "results" / "published"
-PAPERS = Path(__file__).parents[2] / "shared" / "papers"
+PAPERS = SHARED / "papers"
 COLUMNS = ["model", "method", "setting", "dataset", "metric", "value"]
 VIT = "ViT-B-16"
 SLIDES = ["a-tpt-fine-grained", "a-tpt-natural-shift", "a-tpt-coop"]

@@ -149,8 +149,8 @@ def test_bert_clip_from_a_folder_is_conditioned_by_default(tmp_path, views, pool
     model = uctpt.load_model(f"local-dir:{tmp_path}", "cpu")
     check_bert(model, network, HFTokenizer(str(tmp_path)))
     usual, none = (
-        uctpt.Classifier(model, CLASSES, injection=injection).predict_views(views).logits_before
-        for injection in ("scalar", "none")
+        uctpt.Classifier(model, CLASSES, **options).predict_views(views).logits_before
+        for options in ({}, {"injection": "none"})
     )
     assert (usual - none).abs().max() > 1e-4
 

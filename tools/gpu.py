@@ -66,7 +66,8 @@ def main(rehearse: bool) -> int:
         )
     else:
         sys.exit("PyTorch sees no CUDA device. `make rehearse` tries the same steps on the CPU.")
-    files = ["tests/test_hardware.py", "tests/test_reference.py", "tests/test_regression.py"]
+    # Not all of tests/, as a bare GPU machine may lack what the others import.
+    files = sorted(one for one in ROOT.glob("tests/test_*.py") if b"mark.gpu" in one.read_bytes())
     tests = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-m", "gpu", *files], cwd=ROOT, check=False
     )

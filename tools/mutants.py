@@ -60,30 +60,34 @@ MUTANTS = [
 ]
 
 
-def is_noticed(mutant: tuple[str, str, str, str]) -> bool:
-    """Whether a test fails, as opposed to passing or being unable to start."""
-    file, text, broken, tests = mutant
+def run_tests(tests: str, file: str = "", text: str = "", broken: str = "") -> tuple[int, bytes]:
+    """pytest's status and output on a copy of the code, with ``text`` in ``file`` broken."""
     with TemporaryDirectory() as copy:
         for folder in ("uctpt_core", "uctpt_book", "tests", "tools"):
             shutil.copytree(ROOT / folder, Path(copy, folder))
-        source = Path(copy, "uctpt_core", file)
-        source.write_text(source.read_text().replace(text, broken))
-        command = [
-            sys.executable,
-            "-m",
-            "pytest",
-            "-xq",
-            "-k",
-            "not siglip",
-            f"tests/test_{tests}.py",
-        ]
+        if file:
+            source = Path(copy, "uctpt_core", file)
+            source.write_text(source.read_text().replace(text, broken))
+        pytest = [sys.executable, "-m", "pytest", "-xq", "-k", "not siglip"]
+        command = [*pytest, f"tests/test_{tests}.py"]
         environment = os.environ | {"OMP_NUM_THREADS": "1"}
         done = subprocess.run(command, cwd=copy, env=environment, capture_output=True, check=False)
-    noticed = done.returncode == 1 and b"\nFAILED " in done.stdout
+    return done.returncode, done.stdout
+
+
+def is_noticed(mutant: tuple[str, str, str, str]) -> bool:
+    """Whether a test fails, as opposed to passing or being unable to start."""
+    file, text, broken, tests = mutant
+    status, output = run_tests(tests, file, text, broken)
+    noticed = status == 1 and b"\nFAILED " in output
     print(f"{'noticed' if noticed else 'MISSED '} {file}: {broken}", flush=True)
     return noticed
 
 
 if __name__ == "__main__":
     with ThreadPoolExecutor(2) as pool:
+        # A test that fails anyway would seem to notice every mutant.
+        for status, output in pool.map(run_tests, {tests for *_, tests in MUTANTS}):
+            if status != 0:
+                sys.exit(f"Tests fail with nothing broken:\n{output.decode()}")
         sys.exit(not all(list(pool.map(is_noticed, MUTANTS))))

@@ -43,7 +43,9 @@ def problems(script: Path) -> list[str]:
         "its cells differ from its notebook's": cells_of(jupytext.read(script))
         != cells_of(notebook),
         "a cell was never executed": any(cell.execution_count is None for cell in code),
-        "a cell's output escapes nbval": any("nbval" in str(cell.metadata) for cell in code),
+        "a cell's output escapes nbval": any(
+            "nbval" in str(cell.metadata) or "NBVAL_" in cell.source for cell in code
+        ),
     }
     return [problem for problem, found in checks.items() if found]
 
@@ -178,6 +180,8 @@ def in_parallel(work: Callable[[Any], None], jobs: list[Any]) -> None:
 def main(action: str, *names: str) -> None:
     """Do ``action`` for the notebooks whose names contain one of ``names``, or for all."""
     scripts = [s for s in sorted(NOTEBOOKS.glob("*.py")) if any(n in s.stem for n in names or [""])]
+    if not scripts:
+        sys.exit(f"No notebook's name contains {' or '.join(names)}.")
     if action == "check":
         found = [f"{script.name}: {problem}" for script in scripts for problem in problems(script)]
         found += [

@@ -137,6 +137,9 @@ def _entry_of_split(name: str, split: str) -> Entry:
 def _read(name: str, entry: Entry, root: Path, split: str) -> tuple[Path, layouts.Listing]:
     usual = root / entry.home / entry.images
     folders = [f for f in (usual, *(root / other for other in entry.elsewhere)) if f.is_dir()]
+    # With a folder for each split, the advice below would be about the wrong one.
+    if not folders and entry.images != DATASETS[name].images:
+        raise MissingDataset(f"{name} has no {split} images in {usual}.")
     if not folders:
         raise MissingDataset(f"{name} is not in {usual}. {_how_to_get(name, entry)}")
     folder = folders[0]
