@@ -235,7 +235,8 @@ assert torch.allclose(after, theirs, atol=1e-4)
 answer, dissenters = classes[after.argmax()], int((p.argmax(-1) != before.argmax()).sum())
 # Undo the weight decay, to see the move itself.
 move = (prompt.detach() - start * (1 - 5e-3 * 0.01)).abs()
-assert answer != "tabby" and dissenters > 0 and abs(move.median() - 5e-3) < 1e-4
+assert answer == classes[before.argmax()] != "tabby"
+assert dissenters > 0 and abs(move.median() - 5e-3) < 1e-4
 say(
     f"The cat is a tabby, and CLIP takes it for an {answer}. "
     f"The step took that answer's probability from {before[after.argmax()]:.2f} to {after.max():.2f}. "

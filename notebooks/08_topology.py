@@ -74,7 +74,8 @@ text = torch.tensor([[1.0, 0.0], [0.5, 0.75**0.5]])
 # ### Figure 5
 #
 # What does the step do to the cosines between classes? On Pets, the paper finds that it spreads them
-# while hardly moving their mean. Its Appendix J adds that they stay nearer their start than O-TPT's.
+# while hardly moving their mean.
+# The verdict below is about the spread; the table after it has the mean.
 #
 # If all cosines fall by the same amount, the drift grows though every class keeps its neighbours. So we
 # also give the *uneven drift*, which is what remains once their mean change is taken off each.
@@ -111,6 +112,14 @@ draw(
     f"As in the paper's Figure 5: Gaussians fitted to the cosines. {pets.source}",
     "Overlapping bell curves, one for each method, shifted a little from zero-shot's.",
 )
+
+# %% [markdown]
+# ### Appendix J
+#
+# The paper adds, in words, that UC-TPT's cosines stay nearer their start than O-TPT's.
+
+# %% tags=["hide-input"]
+study.claims("Appendix J")
 
 # %% [markdown]
 # ### Figure 4b

@@ -240,9 +240,8 @@ for metric, heading in {"ece": "ECE", "accuracy": "Accuracy"}.items():
 lead = published_lead(fixed)
 lost = lead["accuracy"].drop("a-tpt")
 tpt = table_1.mean("tpt", fixed, "ece")
-assert (
-    lead["ece"].abs().max() < 1.1 and lost.between(1.5, 2.6).all() and lead["accuracy"]["a-tpt"] < 0
-)
+assert lead["ece"].abs().max() < 1.1 and lost.between(1.5, 2.6).all()
+assert abs(lead["accuracy"]["a-tpt"]) < SEED_MARGIN
 assert min(fixed_rows, key=lambda row: fixed.interval(row, "ece").value) == "zero-shot"
 study.finding(
     "**A fixed prompt gives about the published ECE of its method.** Each one's mean over the three sets "
@@ -462,7 +461,8 @@ study.claims("Section 4")
 # ### Figure 14
 #
 # Figure 8's plots again, on single sets. The paper shows Pets ([Parkhi et al., 2012](../book/references.bib "parkhi2012")), Aircraft and DTD. On Pets it claims
-# less overconfidence, and not a lower ECE: its Table 1 has O-TPT ahead there. Our Pets images come from that
+# less overconfidence among the low confidences, and not a lower ECE: its Table 1 has O-TPT ahead there. We have too few
+# images to single those out, so we take the overconfidence over all of them. Our Pets images come from that
 # set's training split.
 
 # %% tags=["hide-input"]

@@ -139,7 +139,8 @@ _ = study.ablation("gates", table="uc-tpt-figure-11")
 # ### Figure 10
 #
 # The gate's slope $k_0$ and midpoint $u_0$, the regulariser's weight $\lambda$, and the number $K$ of noisy
-# copies. The paper finds its lowest ECE at 10, 0.01, 80 and 5, which are the defaults.
+# copies. The paper finds its lowest ECE at 10, 0.01, 80 and 5, which are the defaults. Its text names no other
+# values, so those that we compare them with are our choice.
 
 # %% tags=["hide-input"]
 study.claims("Figure 10")

@@ -73,7 +73,7 @@ for results in added:
 # %% [markdown]
 # ### Figure 1
 #
-# The paper's Figure 1b draws Table 13, in which R-TPT gains the most. Figure 1a draws Table 7.
+# The paper's Figure 1b draws Table 13, in which R-TPT gains the most. Figure 1a draws Table 7's measures, without ImageNet.
 
 # %% tags=["hide-input"]
 study.claims("Figure 1")
@@ -150,10 +150,11 @@ r_tpt, o_tpt = (joined.interval(f"{m} + uncertainty", "confidence", m) for m in 
 more = steps.interval("steps = 5", "confidence", "uc-tpt")
 signs = views.same_signs("N = 16", "uc-tpt").mean()
 assert r_tpt.high < 0 and o_tpt.high < 0 and more.low > 0 and signs > 90
+assert joined.direction("c-tpt + uncertainty", "confidence", "c-tpt") == "lower"
 assert joined.direction("a-tpt + uncertainty", "confidence", "a-tpt") == "unresolved"
 study.finding(
     "**UC-TPT's entropy loss makes most other methods less confident**: R-TPT by "
-    f"{-r_tpt.value:.0f} points on {joined.images} EuroSAT images, and O-TPT by {-o_tpt.value:.0f}, but not A-TPT. UC-TPT itself needs few "
+    f"{-r_tpt.value:.0f} points on {joined.images} EuroSAT images, O-TPT by {-o_tpt.value:.0f} and C-TPT too, but not A-TPT. UC-TPT itself needs few "
     f"views: its step with 16 goes the same way as with 64 in {signs:.0f}% of the coordinates. More steps undo "
     f"its caution: five raise its confidence by a further {more.value:.0f} points."
 )

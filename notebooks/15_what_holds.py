@@ -43,6 +43,7 @@ profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 # %% tags=["hide-input"]
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from uctpt_book.display import show
 from uctpt_book.headline import READINGS, side_by_side
@@ -123,13 +124,19 @@ show(pd.DataFrame(table, names).T, f"Beside Table 6. {errors.source} {INTERVALS}
 #
 # The paper's mean gate of 0.013 is hard to believe if each view has its own gate, and no reading comes near
 # it. The most trusted view has a normalised uncertainty of 0, which [the gate](07_gate.ipynb) turns into
-# $1 / (1 + e^{-0.1}) = 0.525$, so the other 63 would have to average about 0.005. The figure would
-# make sense if a whole image had one gate, but that could only hand more of the step to the regulariser.
+# $1 / (1 + e^{-0.1}) = 0.525$, so the other 63 would have to average about 0.005.
 #
-# The paper's Appendix F gives one more clue: over an image's views, the uncertainty $U$ is about 242, and varies
+# The figure does make sense as the gate of the views' *mean* uncertainty. The paper's Appendix F gives that mean as 0.38,
+# whose gate is 0.024, and the folded tables below have ours. So its authors may have logged the gate in that way, or used one gate for a whole image.
+# One such small gate could only hand more of the step to the regulariser.
+#
+# Appendix F gives one more clue: over an image's views, the uncertainty $U$ is about 242, and varies
 # by only 3. It uses the full Jacobian, which takes a backward pass for each view, so we try that on only a few
 # errors. No reading of ours gives both figures. The full Jacobian of the logits comes nearest, in that its $U$ is
 # in the hundreds and varies by a small share of that.
+#
+# By Appendix G, estimating the Jacobian with a random probe hardly changes the mean of the normalised uncertainty. On our few
+# images it roughly halves that mean. One reason is that the probe estimates the square of the Jacobian's norm.
 
 # %% tags=["hide-input"]
 columns = {
@@ -138,13 +145,26 @@ columns = {
     "u_norm_mean": "Normalised: mean",
     "u_norm_std": "Normalised: deviation",
 }
-for results, title in [(study.clip("full-jacobian"), "the full Jacobian"), (errors, "one probe")]:
+
+
+def beside_the_appendix(results, printed, fold):
     medians = {
         results.label(row): results.frame(row)[list(columns)].median() for row in results.rows
     }
-    table = pd.DataFrame({"Published": [242.1, 3.28, 0.38, 0.20], **medians}, list(columns))
+    table = pd.DataFrame({"Published": printed, **medians}, list(columns)).T.dropna(how="all")
+    table["Gate of that mean"] = expit(-10 * (table.u_norm_mean - 0.01)).map("{:.3f}".format)
     caption = f"Ours are medians over the images. {results.source}"
-    show(table.rename(columns).T.dropna(), caption, fold=f"Beside Appendix F, with {title}")
+    show(table.rename(columns=columns), caption, fold=fold)
+    return table
+
+
+full = beside_the_appendix(
+    study.clip("full-jacobian"), [242.1, 3.28, 0.38, 0.202], "With the full Jacobian (Appendix F)"
+)
+_ = beside_the_appendix(errors, [None, None, 0.39, 0.211], "With one probe (Appendix G)")
+assert full["Gate of that mean"]["Published"] == "0.024"
+if study.only_stored:
+    assert 0.4 < full.u_norm_mean["uc-tpt"] / full.u_norm_mean["full Jacobian"] < 0.6
 
 # %% [markdown]
 # ## How much do our readings matter?

@@ -210,7 +210,7 @@ say(
 # %% [markdown]
 # ### Table 1 against Tables 7 and 13
 #
-# All three give ECE with ViT-B/16. Table 13 leaves out ImageNet, so we compare its cells and not
+# All three give ECE with ViT-B/16; Table 13 names no model, but shares cells with Table 1. It leaves out ImageNet, so we compare its cells and not
 # its averages.
 
 # %% tags=["hide-input"]
@@ -406,6 +406,6 @@ say(
 # - Agreement does not show that a figure can be reproduced. Two tables may copy one run.
 # - We read a text version of each source, and a slip may have entered in the conversion. For
 #   A-TPT we read the slides, not the paper. The UC-TPT paper is under review and may change.
-# - Of the plots, only numbers that are printed on them are checked. Most cells are printed only once, and an average printed without its
+# - Our text has no plots, so of those we have only the numbers that the prose quotes. Most cells are printed only once, and an average printed without its
 #   row cannot be recomputed.
 # - The allowance covers rounding only. A gap can exceed it and still be too small to matter.

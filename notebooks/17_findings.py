@@ -155,7 +155,8 @@ assert SEED_MARGIN == 0.6
 #   but not the published difference. Otherwise we have *too few images to tell*, which is no evidence
 #   against it.
 #
-# Where the paper prints a figure for each of several datasets, our verdict covers those of them that we ran. Its ablations are means over several sets,
+# Where the paper prints a figure for each of several datasets, our verdict covers those of them that we ran. On those, its own figures may go against
+# its average. We then test for that reverse result, and the claim's wording says so. Its ablations are means over several sets,
 # and we judge them on whichever sets we ran. That is mostly EuroSAT alone, which some of those means do not include.
 # A claim about one particular dataset is *not tested* unless we ran it there.
 #
@@ -189,7 +190,7 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
 # Some claims are of another kind. [Table 9](14_cost.ipynb#table-9) says that UC-TPT costs a third more than O-TPT, which
 # fits our rough timings on a CPU. [Table 14](11_prompts_and_seeds.ipynb#table-14) says that its ECE varies least from seed to seed,
 # which three seeds cannot settle. [Figure 5](08_topology.ipynb#figure-5) says that it hardly moves the mean
-# similarity between classes, but we find that it moves that mean nearly as far as O-TPT does. The weaker claim, that it changes the similarities less than O-TPT does, reproduces.
+# similarity between classes, but we find that it moves that mean nearly as far as O-TPT does. Appendix J's weaker claim, that it changes the similarities less than O-TPT does, reproduces.
 #
 # [Where each table and figure is](../book/coverage.md) says what the untested claims need.
 #

@@ -59,6 +59,16 @@ def test_a_claim_that_is_judged_by_its_size_says_so(study_of, images, ending):
     assert study.wording(CLAIMS[0]) == f"TPT has a higher ECE than zero-shot{ending}"
 
 
+def test_a_claim_that_the_paper_reverses_on_our_sets_says_so(study_of):
+    """Table 1's ECE on Flowers102: UC-TPT 3.97, O-TPT 3.87. On average UC-TPT's is lower."""
+    (claim,) = [one for one in CLAIMS if (one.item, one.against) == ("Table 1", "o-tpt")]
+    study = study_of({"flowers102": 12})
+    assert study.wording(claim) == (
+        "The reverse of “UC-TPT has a lower ECE than O-TPT”, as the paper itself has it on our "
+        "sets, by the published amount, which is too small to tell from a tie"
+    )
+
+
 def test_subsets_alone_give_their_overconfidence_in_place_of_an_ece(study_of):
     study = study_of({"eurosat": 6})
     heading, _, _, tpt, *_ = table_1(study).splitlines()

@@ -45,7 +45,7 @@ CLAIMS = (
     _beats("Table 1", "", "main", "a-tpt", "table-01"),
     _beats("Table 1", "", "main", "zero-shot", "table-01"),
     Claim(
-        "UC-TPT is at least as accurate as zero-shot",
+        "UC-TPT keeps zero-shot's accuracy",
         "main",
         "uc-tpt",
         "zero-shot",
@@ -247,7 +247,7 @@ CLAIMS = (
         "uc-tpt",
         "o-tpt",
         metric="drift",
-        item="Figure 5",
+        item="Appendix J",
     ),
     _beats("Figure 6", "on biomedical images", "biomedical", "a-tpt", "figure-06"),
     Claim(
@@ -356,7 +356,7 @@ CLAIMS = (
 CHAPTERS = {
     "05_conditioning": "Figure 3",
     "07_gate": "Figure 9",
-    "08_topology": "Figure 4b, Figure 5",
+    "08_topology": "Figure 4b, Figure 5, Appendix J",
     "09_main_results": "Table 1, Table 2, Table 6, Table 7, Table 10, Figure 4a, Figure 8, "
     "Figure 14, Figure 15, Section 4",
     "10_shift": "Table 3, Table 11, Table 12, Figure 6, Figure 12, Figure 13, Figure 16",

@@ -42,10 +42,9 @@ class Study(Shelf):
                 show(table, "Published, not ours.")
 
     def wording(self, claim: Claim) -> str:
-        """What a claim's verdict is about. On the paper's own images, that includes its size."""
+        """What a claim's verdict is about."""
         results = self._judged_on(claim)
-        by_size = results and claim.has_the_papers_images(results, self.published_folder)
-        return f"{claim.text}, by the published amount" if by_size else claim.text
+        return claim.wording(results, self.published_folder) if results else claim.text
 
     def outcome(self, claim: Claim) -> str:
         """A claim's verdict, from the runs of the paper's model."""

@@ -160,12 +160,26 @@ class Claim:
         printed = theirs.first - theirs.second if theirs else None
         if printed is not None and self.has_the_papers_images(results, folder):
             return REPRODUCES if abs(ours.value - printed) <= SEED_MARGIN else FAILS
-        expected = self.expected
-        if printed and theirs and theirs.on_our_sets:  # On some sets the paper itself disagrees.
-            expected = "higher" if printed > 0 else "lower"
         if (direction := self.direction(results)) != "unresolved":
-            return REPRODUCES if direction == expected else FAILS
+            return REPRODUCES if direction == self._papers_direction(theirs) else FAILS
         return TOO_FEW if printed is None or ours.low <= printed <= ours.high else FAILS
+
+    def wording(self, results: Results, folder: Path) -> str:
+        """What :meth:`outcome` is about. On the paper's own images, that includes the size."""
+        text, theirs = self.text, self.published(folder, results)
+        if self._papers_direction(theirs) != self.expected:
+            text = f"The reverse of “{text}”, as the paper itself has it on our sets"
+        if theirs and self.has_the_papers_images(results, folder):
+            text += ", by the published amount"
+            if abs(theirs.first - theirs.second) <= SEED_MARGIN:
+                text += ", which is too small to tell from a tie"
+        return text
+
+    def _papers_direction(self, theirs: Figures | None) -> str:
+        """``expected``, unless the paper's own figures for our sets go against its average."""
+        if theirs and theirs.on_our_sets and theirs.first != theirs.second:
+            return "higher" if theirs.first > theirs.second else "lower"
+        return self.expected
 
     def _per_image(self, results: Results, row: str) -> np.ndarray:
         frame = results.frame(row)
