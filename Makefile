@@ -32,7 +32,7 @@ colab: $(INSTALLED)  ## Ask pip whether the notebooks' first cell can install on
 
 # In the order in which they matter. Whatever is already stored is passed over.
 IN_ORDER := fixed-prompts tda mixed-precision table-1 clip-ablations ablation-streams table-6 \
-	strangers table-14 table-10 further-sets unseen tuned-tokens
+	strangers active-classes table-14 table-10 further-sets unseen tuned-tokens
 
 record: $(INSTALLED)  ## Go on recording CLIP on the CPU; DATA is a root with the complete sets.
 	$(BIN)/uctpt record $(IN_ORDER) --device cpu --data-root $(DATA)

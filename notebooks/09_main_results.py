@@ -160,7 +160,8 @@ study.finding(
 # [a sign](15_what_holds.ipynb#the-sign-of-a-tpt). We have four of UC-TPT, because the paper leaves two things open.
 #
 # - **Which regulariser?** A *regulariser* is a term of the loss that acts on the classes' text features. The main text's (Eq. 20) pushes apart only
-#   the classes that are predicted for an image's views. The appendix's (Eq. 48) pushes apart all pairs of classes.
+#   the classes that are predicted for an image's views. The appendix's (Eq. 48) pushes apart all pairs of classes, though
+#   Appendix H says that UC-TPT saves time by not doing so. [A third form](15_what_holds.ipynb#a-third-form-of-the-regulariser), which would fit that, ran on a sample only.
 # - **As printed, or repaired?** Both regularisers are printed as sums over thousands of pairs, which would leave the entropy loss no say. So we
 #   take their mean, and also add a temperature that Eq. 11 seems to lack ([Methods and options](../book/methods.md)).
 #

@@ -48,11 +48,13 @@ from scipy.special import expit
 from uctpt_book.display import show
 from uctpt_book.headline import READINGS, side_by_side
 from uctpt_book.means import mean_text
-from uctpt_book.names import written
+from uctpt_book.names import processors, written
 from uctpt_book.published import published
 from uctpt_book.results import Results
 from uctpt_book.study import INTERVALS, SHARP, Study
 from uctpt_book.verdicts import SEED_MARGIN
+from uctpt_core.evaluation.intervals import estimate
+from uctpt_core.report.tables import HEADINGS, with_interval
 
 study = Study(profile)
 study.record("components", "readings", "later-rivals", "confident-errors", "full-jacobian")
@@ -176,6 +178,41 @@ if study.only_stored:
 _ = study.ablation("readings")
 
 # %% [markdown]
+# ### A third form of the regulariser
+#
+# The appendix's regulariser, over all pairs of classes, comes nearest to the paper's figures on Flowers102. Yet the paper's Appendix H
+# says that UC-TPT saves time by taking only the *active* classes, which are those that an image's views name. That fits the main text's
+# regulariser, which takes a pair of classes once for each pair of their views. It also fits a third form, which takes each pair of active classes once.
+# Could that be the one behind the paper's tables? We ran it on a sample of Flowers102, and compare each form with O-TPT on those images.
+
+# %% tags=["hide-input"]
+(sample,) = study.reproduction("active-classes")
+whole = study.stored.clip("main").each()["flowers102"].runs[0]
+third = Results([sample], {method: method for method in sample.methods})
+(paths,) = third.paths
+forms = {
+    "uc-tpt": whole.scores("uc-tpt", paths),
+    "uc-tpt-literal": whole.scores("uc-tpt-literal", paths),
+    "uc-tpt, active classes": sample.scores("uc-tpt pairs=active"),
+    "uc-tpt-literal, active classes": sample.scores("uc-tpt-literal pairs=active"),
+    "uc-tpt, appendix": whole.scores("uc-tpt pairs=all", paths),
+    "uc-tpt-literal, appendix": whole.scores("uc-tpt-literal pairs=all", paths),
+}
+o_tpt = whole.scores("o-tpt", paths)
+behind = {m: {form: estimate(own, m, o_tpt) for form, own in forms.items()} for m in SHARP}
+table = {
+    f"Δ {HEADINGS[metric]}": {
+        form: with_interval(found.named(f"delta_{metric}"), f"delta_{metric}")
+        for form, found in column.items()
+    }
+    for metric, column in behind.items()
+}
+caption = (
+    f"Each form minus O-TPT. {third.source} The other forms and O-TPT ran on {processors([whole])}."
+)
+show(pd.DataFrame(table), f"{caption} {INTERVALS}")
+
+# %% [markdown]
 # ## The sign of A-TPT
 #
 # By its authors' slides, A-TPT widens the angles between classes. At commit d76ecf6, its released script for these test
@@ -291,6 +328,21 @@ study.finding(
     f"**The reading of the paper matters.** On all of Flowers102, UC-TPT's ECE lies between {readings.min():.1f} and "
     f"{readings.max():.1f}, depending on which regulariser we take and whether we repair the equations "
     "([Main results](09_main_results.ipynb#the-tuned-methods)). The table of readings above, on a few EuroSAT images, cannot show this."
+)
+
+nll = behind["nll"]
+for form in ("uc-tpt", "uc-tpt-literal"):
+    active = nll[f"{form}, active classes"]
+    assert active.low > 0 and nll[f"{form}, appendix"].value < active.value < nll[form].value
+table_7 = published("uc-tpt-table-07", study.published_folder).query("dataset == 'flowers102'")
+in_table_7 = table_7.query("metric == 'nll'").set_index("method").value
+assert in_table_7["uc-tpt"] < in_table_7["o-tpt"]
+assert abs(third.interval("uc-tpt", "accuracy", "zero-shot").value) < 0.5
+study.finding(
+    f"**The third form does not reproduce the paper either.** On {third.images} images of Flowers102, repaired or as printed, its NLL lies between "
+    "those of the other two forms, and is clearly worse than O-TPT's. The paper's Table 7 gives UC-TPT the better NLL on that set. "
+    "The sample cannot settle its ECE or its accuracy: on these images the main text's form is as accurate as zero-shot, "
+    f"though on the whole set it loses {accuracy['zero-shot'] - accuracy['uc-tpt']:.1f} points."
 )
 
 later = study.stored.clip("later-rivals")

@@ -34,6 +34,7 @@
 #
 # - **UC-TPT's ECE on Flowers102, with the appendix's regulariser as printed.** We measure 4.2% against the paper's 4.0%; our repairs raise it to 5.0%.
 #   But the 4.2% is no evidence that the gate helps: that version predicts the same classes when we drop everything but its regulariser.
+#   Nor need it be the authors' version, since the paper's account of its running time [fits the main text's instead](15_what_holds.ipynb#a-third-form-of-the-regulariser).
 # - The other methods' ECEs. On Flowers102, each is within half a point of the published one.
 # - UC-TPT is less overconfident than TPT. Both are more overconfident than plain CLIP, but over our three sets UC-TPT adds [about half as much](09_main_results.ipynb#section-4) as TPT.
 # - UC-TPT softens confident errors, though by less than published. Where plain CLIP is wrong but over 80% sure about EuroSAT's satellite images, it

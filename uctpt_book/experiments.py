@@ -68,7 +68,7 @@ _LATER = _methods(("soc", "cots", "e-cots", "uc-tpt-cots"))
 _VARIANTS = ("uc-tpt-literal", "a-tpt-released")
 _CONTROLS = ("tpt-sals", "regulariser-only")
 _ALL = _methods((*PAPER_METHODS, *_VARIANTS, *_CONTROLS))
-# The paper defines its regulariser twice. These have the appendix's, over all pairs of classes.
+# These have the regulariser of the paper's appendix, over all pairs of classes.
 ALL_PAIRS = {
     f"{name}, appendix": variant(name, pairs="all") for name in ("uc-tpt", "uc-tpt-literal")
 }

@@ -67,6 +67,8 @@ _ABLATIONS = [row for row in _EVERY_ABLATION if not _has_memory(row)]
 _FEW_VIEWS = _named("zero-shot") + [
     variant(method, views=20) for method in ("tpt", "o-tpt", "uc-tpt", "cots")
 ]
+_ACTIVE_CLASSES = [variant(method, pairs="active") for method in ("uc-tpt", "uc-tpt-literal")]
+_ACTIVE_CLASSES += _named("zero-shot", "uc-tpt")
 _WITH_TDA = _named("zero-shot", "tda")
 _COTS_TABLE = _named("tpt", "c-tpt", "o-tpt", "a-tpt", "tpt-sals", "soc", "cots")
 
@@ -101,6 +103,8 @@ REPRODUCTION: dict[str, list[Recording]] = {
         Recording("ViT-B-16", name, _TABLE_1, images)
         for name, images in {"imagenet": 500, **dict.fromkeys(PACS, 100)}.items()
     ],
+    # Lemma H.5 has a third form of the regulariser, over the classes that an image's views name.
+    "active-classes": [Recording("ViT-B-16", "flowers102", _ACTIVE_CLASSES, 408)],
     # With few views, as someone without a GPU would run it.
     "strangers": [Recording("ViT-B-16", "caltech101", _FEW_VIEWS, 120, with_strangers=True)],
     # TDA needs one view. Each seed is another order of the images.
