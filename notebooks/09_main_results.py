@@ -258,6 +258,7 @@ for row in (printed, repaired):
     assert list(full.paths) == list(alone.paths)
     same[row] = (full.probabilities.argmax(1) == alone.probabilities.argmax(1)).mean()
 assert same[printed] == 1
+assert abs(fixed.each()["flowers102"].interval("uc-tpt", "ece").value - ece[printed]) < 0.05
 study.finding(
     "**On Flowers102, the version of UC-TPT that matches the published ECE acts as its fixed prompt does.** With the appendix's "
     f"regulariser as printed, the whole method gives the fixed prompt's answer for every one of the {len(alone):,} images. Even with our repairs it does so for "

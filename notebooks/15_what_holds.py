@@ -180,9 +180,9 @@ _ = study.ablation("readings")
 # %% [markdown]
 # ### A third form of the regulariser
 #
-# The appendix's regulariser, over all pairs of classes, comes nearest to the paper's figures on Flowers102. Yet the paper's Appendix H
-# says that UC-TPT saves time by taking only the *active* classes, which are those that an image's views name. That fits the main text's
-# regulariser, which takes a pair of classes once for each pair of their views. It also fits a third form, which takes each pair of active classes once.
+# The regulariser of the paper's Appendix J, over all pairs of classes, comes nearest to its figures on Flowers102. Yet its Appendix H
+# says that UC-TPT saves time by taking only the *active* classes, which are those that some view of the image predicts. Two forms fit that.
+# The main text's weights each pair of active classes by how many pairs of views predict it. A third form counts each pair once.
 # Could that be the one behind the paper's tables? We ran it on a sample of Flowers102, and compare each form with O-TPT on those images.
 
 # %% tags=["hide-input"]
@@ -339,10 +339,10 @@ in_table_7 = table_7.query("metric == 'nll'").set_index("method").value
 assert in_table_7["uc-tpt"] < in_table_7["o-tpt"]
 assert abs(third.interval("uc-tpt", "accuracy", "zero-shot").value) < 0.5
 study.finding(
-    f"**The third form does not reproduce the paper either.** On {third.images} images of Flowers102, repaired or as printed, its NLL lies between "
+    f"**The third form also misses the paper's NLL.** On {third.images} images of Flowers102, repaired or as printed, its NLL lies between "
     "those of the other two forms, and is clearly worse than O-TPT's. The paper's Table 7 gives UC-TPT the better NLL on that set. "
-    "The sample cannot settle its ECE or its accuracy: on these images the main text's form is as accurate as zero-shot, "
-    f"though on the whole set it loses {accuracy['zero-shot'] - accuracy['uc-tpt']:.1f} points."
+    "The sample is too small for an ECE or an accuracy: it even hides the "
+    f"{accuracy['zero-shot'] - accuracy['uc-tpt']:.1f} points of accuracy that the main text's form loses on the whole set."
 )
 
 later = study.stored.clip("later-rivals")

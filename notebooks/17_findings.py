@@ -6,16 +6,16 @@
 # random crops of it. That leaves CLIP overconfident. R-TPT, C-TPT, O-TPT and A-TPT are variants of TPT. The last three add to its loss
 # a *regulariser*, which is a penalty that pushes the classes apart.
 #
-# *Uncertainty-calibrated* TPT (UC-TPT) has a *gate*, which gives an uncertain crop less weight. It also aims each crop short of full certainty, and has a regulariser of its own.
+# *Uncertainty-calibrated* TPT (UC-TPT) has a *gate*, which gives an uncertain crop less weight. It also aims for less than full certainty, and has a regulariser of its own.
 # A method is *calibrated* if, of the answers that it gives with a confidence of 70%, about 70% are right.
 # The expected calibration error (ECE) measures how far it falls short of that. The paper claims that UC-TPT has the lowest ECE of these methods, as a mean over ten test sets.
 #
 # UC-TPT has no public code, so we built it from the paper, and ran it with the same CLIP ViT-B/16. Of those ten sets,
-# we ran all 2,463 images of Flowers102, and samples of Caltech101 (800 images) and EuroSAT (150). That is too little to settle this claim, but enough to test some others.
+# we ran all 2,463 images of Flowers102, and samples of Caltech101 (800 images) and EuroSAT (150). **That is too little to settle the main claim**, but enough to test some others.
 #
-# The paper defines UC-TPT's regulariser one way in the main text and another in the appendix, and does not say which its tables used.
-# We also suspect two slips in its equations. Both definitions take a sum where we expect a mean, which drowns out the rest of the loss. And one of the gate's inputs lacks a scale factor.
-# So we ran four versions: main text or appendix, each *as printed* or with both slips *repaired*. "UC-TPT" alone means main text, repaired.
+# The paper defines UC-TPT's regulariser twice, and does not say which its tables used. The main text's acts on the classes that the crops predict, and the appendix's on all classes.
+# We also suspect two slips in its equations. Both definitions take a sum where we expect a mean, and so swamp the rest of the loss. And one of the gate's inputs lacks a scale factor.
+# So we compare four versions: main text or appendix, each *as printed* or with both slips *repaired*. "UC-TPT" alone means main text, repaired.
 # We chose that version by reading the paper, and not by its results.
 #
 # **What does not reproduce**
@@ -26,15 +26,15 @@
 # - The paper says that UC-TPT has a better [log-likelihood](09_main_results.ipynb#table-7) than O-TPT. All four of our versions
 #   are worse than O-TPT on Flowers102, and the one that we chose is also worse as a mean over our three sets.
 # - The paper says that removing the gate costs 20 points of accuracy, as a mean over six sets. We find that removing it
-#   [raises the accuracy by 1 to 10 points](12_ablating_the_loss.ipynb#table-5) (a 95% interval). That rests on 198 images, from two of those six sets and from EuroSAT.
+#   [raises the accuracy by 1 to 10 points](12_ablating_the_loss.ipynb#table-5) (a 95% interval). We used 198 images from three sets, two of which are among those six.
 # - UC-TPT also tries to fit the prompt to the image, by adding a constant to each word's vector. CLIP's normalisation layers
 #   [subtract that constant again](05_conditioning.ipynb), so it has no effect.
 #
 # **What reproduces**
 #
 # - **UC-TPT's ECE on Flowers102, with the appendix's regulariser as printed.** We measure 4.2% against the paper's 4.0%; our repairs raise it to 5.0%.
-#   But the 4.2% is no evidence that the gate helps: that version predicts the same classes when we drop everything but its regulariser.
-#   Nor need it be the authors' version, since the paper's account of its running time [fits the main text's instead](15_what_holds.ipynb#a-third-form-of-the-regulariser).
+#   But the 4.2% is no evidence that the gate helps: that version gives the same answers and the same ECE when we drop everything but its regulariser.
+#   And the authors may not have run it: their account of the running time [fits the main text's regulariser](15_what_holds.ipynb#a-third-form-of-the-regulariser).
 # - The other methods' ECEs. On Flowers102, each is within half a point of the published one.
 # - UC-TPT is less overconfident than TPT. Both are more overconfident than plain CLIP, but over our three sets UC-TPT adds [about half as much](09_main_results.ipynb#section-4) as TPT.
 # - UC-TPT softens confident errors, though by less than published. Where plain CLIP is wrong but over 80% sure about EuroSAT's satellite images, it
@@ -43,7 +43,7 @@
 # **What we could not settle**
 #
 # - Whether UC-TPT has the [lowest ECE on average](09_main_results.ipynb#table-1) over the ten sets, which is the paper's main claim.
-#   Flowers102 cannot decide it, since UC-TPT is not lowest there even in the paper. Our samples of the other two sets are small, which inflates an ECE.
+#   Flowers102 cannot decide it: even the paper has O-TPT lower there. Our samples of the other two sets are small, which inflates an ECE.
 # - Most of the other claims also need more images, or datasets and weights that we lack.
 
 # %% tags=["hide-cell"]
@@ -84,7 +84,7 @@ study = Study(profile)
 # %% [markdown]
 # The table compares our results on Flowers102 with the paper's Table 1. *Zero-shot* is plain CLIP, which has the lowest ECE in both.
 # A-TPT appears twice: as its authors describe it, and as their released script runs it, with the sign of its regulariser reversed. The paper's ECE is near both, but its accuracy fits only the script.
-# Our R-TPT is more accurate than the paper's. R-TPT's own script prints the accuracy before tuning first, and the paper very likely copied that line.
+# Our R-TPT is more accurate than the paper's. The paper probably copied the untuned accuracy, which R-TPT's script prints first.
 
 # %% tags=["hide-input"]
 if not study.only_stored:
@@ -131,16 +131,16 @@ assert SEED_MARGIN == 0.6
 # %% [markdown]
 # ## What the paper does not say
 #
-# - **Four methods' published ECEs can nearly be had from a prompt that never sees the image.** The regularisers of C-TPT, O-TPT, A-TPT's script and UC-TPT's appendix
+# - **Prompts that never see the image nearly match four methods' published ECEs.** The regularisers of C-TPT, O-TPT, A-TPT's script and UC-TPT's appendix
 #   ignore the image, so one step on such a regulariser alone gives a *fixed prompt*. That is as fast as plain CLIP, and unlike the methods themselves, we could run it
-#   on all three test sets in full. As a mean over those, each prompt's ECE is within [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of its
+#   on all three test sets in full. As a mean over the three, each prompt's ECE is within [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of its
 #   method's published ECE. Plain CLIP's is lower still. A-TPT's fixed prompt also matches its published mean accuracy. The other three are up to 2.5 points less accurate than published, mostly on EuroSAT.
 # - **The regulariser does more than the gate to soften EuroSAT's confident errors**, though the paper credits the gate.
 #   Their mean confidence [falls from 88% to 81%](15_what_holds.ipynb#what-softens-the-confident-errors) with the gate alone,
 #   to 73% with the regulariser alone, and to 68% with both.
 # - **The paper seems to use two versions of A-TPT.** The accuracy in its Table 1 [fits A-TPT's released script](15_what_holds.ipynb#the-sign-of-a-tpt),
 #   which pulls the classes together. Its Table 13 fits A-TPT as described, which pushes them apart.
-# - **Results on EuroSAT depend on the JPEG decoder.** Our tuned methods ran with pip's, which comes inside Pillow. The paper probably used libjpeg 9, as C-TPT's and O-TPT's code does. Switching to that moves the accuracy gap
+# - **Results on EuroSAT depend on the JPEG decoder.** Our tuned methods ran with the one that comes inside Pillow. The paper probably used libjpeg 9, as C-TPT's and O-TPT's code does. Switching to that moves the accuracy gap
 #   between a fixed prompt and plain CLIP by [up to 3 points](09_main_results.ipynb#does-the-decoder-cancel-out). On Flowers102 the gap moves by under half a point.
 #
 # ## How we judge a claim
@@ -148,17 +148,17 @@ assert SEED_MARGIN == 0.6
 # Most claims say that one method has a lower figure than another.
 #
 # - **On a complete test set** we have the paper's own images, so sampling them adds no error.
-#   The claim *reproduces* if our difference between the two methods is within 0.6 points of the published one. That margin
+#   The claim *reproduces* if our difference between the two methods is within 0.6 points of the published one, and otherwise *does not reproduce*. That margin
 #   is twice the largest standard deviation over seeds in the paper's Table 14.
-#   [Our own seeds](11_prompts_and_seeds.ipynb#finding) vary enough that a near miss may be chance.
-# - **On a subset**, or where the paper does not say which images it used, we use the 95% interval of our difference. This tests only the direction: the claim *reproduces* if the interval lies on
+#   [Our own seeds](11_prompts_and_seeds.ipynb#finding) vary enough that another could turn a near miss into a pass.
+# - **On a subset**, or where the paper does not say which images it used, we use the 95% interval of our difference. This mainly tests the direction: the claim *reproduces* if the interval lies on
 #   the paper's side of zero. It *does not reproduce* if the interval lies on the other side, or includes zero
 #   but not the published difference. Otherwise we have *too few images to tell*, which is no evidence
 #   against it.
 #
-# Where the paper prints a figure for each of several datasets, our verdict covers those of them that we ran. On those, its own figures may go against
-# its average. We then test for that reverse result, and the claim's wording says so. Its ablations are means over several sets,
-# and we judge them on whichever sets we ran. That is mostly EuroSAT alone, which some of those means do not include.
+# Where the paper prints a figure for each of several datasets, our verdict covers those of them that we ran. If it has UC-TPT ahead on average but behind on those sets,
+# we test that it is behind, and word the claim so. Its ablations are means over several sets,
+# and we judge them on whichever sets we ran. Usually that is EuroSAT alone, even where the paper's mean leaves it out.
 # A claim about one particular dataset is *not tested* unless we ran it there.
 #
 # ## Claims about results
