@@ -149,11 +149,15 @@ def test_verify_passes_and_notices_a_changed_record(go, tiny):
     assert not verify(run, tiny, None, images=12).passed
 
 
-@pytest.mark.parametrize(("wrong", "passes"), [(1, True), (12, False)])
-def test_in_mixed_precision_right_methods_cannot_outvote_a_wrong_one(go, tiny_name, wrong, passes):
-    """One image that is far off may be chance, so it takes two of three."""
+@pytest.mark.parametrize(
+    ("wrong", "steps", "passes"), [(1, 1, True), (12, 1, False), (12, 2, True)]
+)
+def test_in_mixed_precision_right_methods_cannot_outvote_a_wrong_one(
+    go, tiny_name, wrong, steps, passes
+):
+    """One image that is far off may be chance, and with more steps so may all of them."""
     model = uctpt.load_model(tiny_name, "cpu", "mixed")
-    run = go(model=model, methods=["zero-shot", "tpt", "uc-tpt"])
+    run = go(model=model, methods=["zero-shot", "tpt", "uc-tpt"], steps=steps)
     order = [path for name, path in verify(run, model, None, images=12).gaps if name == "uc-tpt"]
     (part,) = part_files(run.folder)
     table = parquet.read_table(part)
@@ -163,8 +167,9 @@ def test_in_mixed_precision_right_methods_cannot_outvote_a_wrong_one(go, tiny_na
             row["logits"] = [100.0 * (logit == min(row["logits"])) for logit in row["logits"]]
     parquet.write_table(table.from_pylist(rows, table.schema), part)
     verdict = verify(run, model, None, images=1)
-    assert verdict.passed == passes
-    assert [name for name, _ in verdict.gaps].count("tpt") == 1 < len(verdict.gaps) - 2
+    assert verdict.passed == passes != str(verdict).endswith("far off on most images: uc-tpt")
+    tried = [name for name, _ in verdict.gaps]
+    assert tried.count("tpt") == 1 and tried.count("uc-tpt") == (3 if steps == 1 else 1)
 
 
 def test_what_counts_as_the_same_result():

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -35,11 +36,12 @@ def same_result(gaps: np.ndarray, precision: str = "float32") -> bool:
     return bool((gaps <= USUAL).mean() >= USUAL_SHARE and gaps.max() <= WORST)
 
 
-def far_off(gaps: Gaps) -> list[str]:
-    """The methods that miss by more than rounding explains, on most of their images."""
+def far_off(gaps: Gaps, methods: Collection[str]) -> list[str]:
+    """Those of ``methods`` that miss by more than rounding explains, on most of their images."""
     by_method: dict[str, list[float]] = {}
     for (method, _), gap in gaps.items():
-        by_method.setdefault(method, []).append(gap)
+        if method in methods:
+            by_method.setdefault(method, []).append(gap)
     return [method for method, own in by_method.items() if np.median(own) > FAR]
 
 
@@ -49,20 +51,21 @@ class Verdict:
 
     gaps: Gaps
     precision: str
+    far_off: Collection[str] = ()  # methods that fail alone, however well the others agree
 
     @property
     def passed(self) -> bool:
-        """See :func:`same_result`. Methods that agree cannot outvote one that is far off."""
-        gaps = np.array(list(self.gaps.values()))
-        return same_result(gaps, self.precision) and not far_off(self.gaps)
+        """See :func:`same_result`."""
+        return same_result(np.array(list(self.gaps.values())), self.precision) and not self.far_off
 
     def __str__(self) -> str:
         method, path = worst = max(self.gaps, key=lambda key: self.gaps[key])
         limit = USUAL if self.precision == "float32" else WORST
         close = sum(gap <= limit for gap in self.gaps.values())
+        named = f"; far off on most images: {', '.join(self.far_off)}" if self.far_off else ""
         return (
             f"{'ok' if self.passed else 'MISMATCH'}: {close} of {len(self.gaps)} rows within "
-            f"{limit:g}; the largest gap is {self.gaps[worst]:.1e} ({method}, {path})"
+            f"{limit:g}; the largest gap is {self.gaps[worst]:.1e} ({method}, {path}){named}"
         )
 
 
@@ -121,14 +124,16 @@ def verify(
         turns += 1
         if seconds is not None and time.monotonic() - start >= seconds:
             break
+    # Each further step magnifies the rounding, until correct code is far off too.
+    one_step = [name for name in names if settings[name].steps <= 1]
     for turn in range(turns, TRIES):
-        gaps |= check(turn, far_off(gaps))
+        gaps |= check(turn, far_off(gaps, one_step))
     if unchecked := [name for name in remembering if not queues[name,]]:
         message = f"Not verifying {', '.join(unchecked)}: the first image that it saw is not here."
         warnings.warn(message, stacklevel=2)
     if not gaps:
         raise MissingDataset(f"The first images of {run.folder} are not in {dataset.folder}.")
-    return Verdict(gaps, manifest["precision"])
+    return Verdict(gaps, manifest["precision"], far_off(gaps, one_step))
 
 
 def _order(run: Run, dataset: Dataset, method: str) -> list[str]:
