@@ -11,7 +11,7 @@
 # The expected calibration error (ECE) measures how far it falls short of that. The paper claims that UC-TPT has the lowest ECE of these methods, as a mean over ten test sets.
 #
 # UC-TPT has no public code, so we built it from the paper, and ran it with the same CLIP ViT-B/16. Of those ten sets,
-# we ran all 2,463 images of Flowers102, and samples of Caltech101 (800 images) and EuroSAT (150). **That is too little to settle the main claim**, but enough to test some others.
+# we ran all 2,463 images of Flowers102, and samples of Caltech101 (1,400 images) and EuroSAT (150). **That is too little to settle the main claim**, but enough to test some others.
 #
 # The paper defines UC-TPT's regulariser twice, and does not say which its tables used. The main text's acts on the classes that the crops predict, and the appendix's on all classes.
 # We also suspect two slips in its equations. Both definitions take a sum where we expect a mean, and so swamp the rest of the loss. And one of the gate's inputs lacks a scale factor.
@@ -105,7 +105,7 @@ sure = [errors.frame(row).confidence.mean() for row in rows]
 assert [round(100 * value) for value in sure] == [88, 81, 73, 68]
 flowers = main.on_complete_sets()
 assert list(flowers.each()) == ["flowers102"]
-assert [one.images for one in main.each().values()] == [2463, 800, 150]
+assert [one.images for one in main.each().values()] == [2463, 1400, 150]
 both = side_by_side(study.stored, flowers)
 ece, accuracy = both["ECE, ours"], both["Accuracy, ours"]
 assert ece[READINGS].round(1).tolist() == [7.8, 6.2, 5.0, 4.2]
