@@ -191,7 +191,6 @@ def test_a_run_that_was_begun_on_other_images_does_not_stop_the_rest(tiny, anima
 def test_record_can_do_without_the_feature_cache(
     flags, is_cached, tiny, animals, tmp_path, monkeypatch
 ):
-    monkeypatch.setenv("UCTPT_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(Recorder, "dataset", lambda *_: uctpt.load_dataset(animals))
     monkeypatch.setattr(Recorder, "model", lambda *_: tiny)
     assert main(["record", "seeds", "--limit", "1", "--out", str(tmp_path / "out"), *flags]) == 0

@@ -30,3 +30,8 @@ def recompute(
             agrees = rows.label[name] == labels.get(path) and np.isfinite(gap).all()
             gaps[name, path] = float(gap.max()) if agrees else 1.0
     return gaps
+
+
+def gaps_of(method: str, gaps: Gaps) -> list[float]:
+    """One method's gaps, an image each; a single zero if none of its rows was recomputed."""
+    return [gap for (name, _), gap in gaps.items() if name == method] or [0.0]

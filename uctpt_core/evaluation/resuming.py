@@ -10,7 +10,7 @@ from uctpt_core.classifier import Panel
 from uctpt_core.data.dataset import Dataset, Item
 from uctpt_core.errors import InputError
 from uctpt_core.evaluation.manifest import check_same_settings
-from uctpt_core.evaluation.recomputing import FAR, USUAL, WORST, recompute
+from uctpt_core.evaluation.recomputing import FAR, USUAL, WORST, gaps_of, recompute
 from uctpt_core.evaluation.records import Run
 
 CHECKED_ON_RESUMING = 3  # images
@@ -79,7 +79,7 @@ def _check_still_recomputes(run: Run, panel: Panel, dataset: Dataset, items: lis
     }
     largest = {}
     for name in names:
-        own = [gap for (method, _), gap in gaps.items() if method == name] or [0.0]
+        own = gaps_of(name, gaps)
         limit = CHANGED if is_exact else FAR
         if np.median(own) > limit or (is_exact and max(own) > WORST):
             largest[name] = max(own)

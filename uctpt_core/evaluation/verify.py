@@ -16,7 +16,15 @@ from uctpt_core.data.dataset import Dataset, Item, balanced_order
 from uctpt_core.data.loading import MissingDataset, PathLike, load_dataset
 from uctpt_core.errors import InputError
 from uctpt_core.evaluation.manifest import functions_in
-from uctpt_core.evaluation.recomputing import FAR, USUAL, USUAL_SHARE, WORST, Gaps, recompute
+from uctpt_core.evaluation.recomputing import (
+    FAR,
+    USUAL,
+    USUAL_SHARE,
+    WORST,
+    Gaps,
+    gaps_of,
+    recompute,
+)
 from uctpt_core.evaluation.records import Run
 from uctpt_core.evaluation.streams import began_unshuffled, shuffled
 from uctpt_core.method.settings import make_settings
@@ -38,11 +46,7 @@ def same_result(gaps: np.ndarray, precision: str = "float32") -> bool:
 
 def far_off(gaps: Gaps, methods: Collection[str]) -> list[str]:
     """Those of ``methods`` that miss by more than rounding explains, on most of their images."""
-    by_method: dict[str, list[float]] = {}
-    for (method, _), gap in gaps.items():
-        if method in methods:
-            by_method.setdefault(method, []).append(gap)
-    return [method for method, own in by_method.items() if np.median(own) > FAR]
+    return [method for method in methods if np.median(gaps_of(method, gaps)) > FAR]
 
 
 @dataclass(frozen=True)
