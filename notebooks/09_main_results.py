@@ -161,7 +161,7 @@ study.finding(
 #
 # - **Which regulariser?** A *regulariser* is a term of the loss that acts on the classes' text features. The main text's (Eq. 20) pushes apart only
 #   the classes that are predicted for an image's views. The appendix's (Eq. 48) pushes apart all pairs of classes, though
-#   Appendix H says that UC-TPT saves time by not doing so. [A third form](15_what_holds.ipynb#a-third-form-of-the-regulariser), which would fit that, ran on a sample only.
+#   Appendix H says that UC-TPT saves time by not doing so. [A third form](15_what_holds.ipynb#a-third-form-of-the-regulariser), which also saves that time, ran on a sample only.
 # - **As printed, or repaired?** Both regularisers are printed as sums over thousands of pairs, which would leave the entropy loss no say. So we
 #   take their mean, and also add a temperature that Eq. 11 seems to lack ([Methods and options](../book/methods.md)).
 #
@@ -242,7 +242,7 @@ lead = published_lead(fixed)
 lost = lead["accuracy"].drop("a-tpt")
 tpt = table_1.mean("tpt", fixed, "ece")
 assert lead["ece"].abs().max() < 1.1 and lost.between(1.5, 2.6).all()
-assert abs(lead["accuracy"]["a-tpt"]) < SEED_MARGIN
+assert -SEED_MARGIN < lead["accuracy"]["a-tpt"] < 0
 assert min(fixed_rows, key=lambda row: fixed.interval(row, "ece").value) == "zero-shot"
 study.finding(
     "**A fixed prompt gives about the published ECE of its method.** Each one's mean over the three sets "

@@ -43,7 +43,7 @@ profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 # %% tags=["hide-input"]
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+import torch
 
 from uctpt_book.display import show
 from uctpt_book.headline import READINGS, side_by_side
@@ -54,6 +54,7 @@ from uctpt_book.results import Results
 from uctpt_book.study import INTERVALS, SHARP, Study
 from uctpt_book.verdicts import SEED_MARGIN
 from uctpt_core.evaluation.intervals import estimate
+from uctpt_core.method.gates import sigmoid_gate
 from uctpt_core.report.tables import HEADINGS, with_interval
 
 study = Study(profile)
@@ -154,7 +155,8 @@ def beside_the_appendix(results, printed, fold):
         results.label(row): results.frame(row)[list(columns)].median() for row in results.rows
     }
     table = pd.DataFrame({"Published": printed, **medians}, list(columns)).T.dropna(how="all")
-    table["Gate of that mean"] = expit(-10 * (table.u_norm_mean - 0.01)).map("{:.3f}".format)
+    gates = sigmoid_gate(torch.tensor(table.u_norm_mean.tolist()), k0=10, u0=0.01)
+    table["Gate of that mean"] = [f"{gate:.3f}" for gate in gates]
     caption = f"Ours are medians over the images. {results.source}"
     show(table.rename(columns=columns), caption, fold=fold)
     return table
@@ -182,7 +184,8 @@ _ = study.ablation("readings")
 #
 # The regulariser of the paper's Appendix J, over all pairs of classes, comes nearest to its figures on Flowers102. Yet its Appendix H
 # says that UC-TPT saves time by taking only the *active* classes, which are those that some view of the image predicts. Two forms fit that.
-# The main text's weights each pair of active classes by how many pairs of views predict it. A third form counts each pair once.
+# The main text's weights each pair of active classes by how many pairs of views predict it. A third form counts each pair once;
+# the tables above call it "distinct classes".
 # Could that be the one behind the paper's tables? We ran it on a sample of Flowers102, and compare each form with O-TPT on those images.
 
 # %% tags=["hide-input"]

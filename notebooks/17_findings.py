@@ -43,7 +43,7 @@
 # **What we could not settle**
 #
 # - Whether UC-TPT has the [lowest ECE on average](09_main_results.ipynb#table-1) over the ten sets, which is the paper's main claim.
-#   Flowers102 cannot decide it: even the paper has O-TPT lower there. Our samples of the other two sets are small, which inflates an ECE.
+#   Flowers102 cannot decide it: even the paper has O-TPT lower there. Of the other two sets we have only samples, and a smaller sample inflates an ECE.
 # - Most of the other claims also need more images, or datasets and weights that we lack.
 
 # %% tags=["hide-cell"]
@@ -157,7 +157,7 @@ assert SEED_MARGIN == 0.6
 #   against it.
 #
 # Where the paper prints a figure for each of several datasets, our verdict covers those of them that we ran. If it has UC-TPT ahead on average but behind on those sets,
-# we test that it is behind, and word the claim so. Its ablations are means over several sets,
+# we test that it is behind, and word the claim so. The paper's ablations are means over several sets,
 # and we judge them on whichever sets we ran. Usually that is EuroSAT alone, even where the paper's mean leaves it out.
 # A claim about one particular dataset is *not tested* unless we ran it there.
 #
@@ -172,7 +172,7 @@ assert SEED_MARGIN == 0.6
 # - TPT pushes a view's prediction toward certainty. UC-TPT pushes it toward a chosen entropy, the *target*.
 # - *Conditioning* is the paper's way of fitting the prompt to the image. The constant that it adds has no effect, so we test the claims about conditioning with a whole vector instead. No figure above uses that substitute.
 #
-# The claims of Table 1 are about means over sets, so they rest on our two small samples as well as on Flowers102.
+# The claims of Table 1 are about means over sets, so they rest on our two samples as well as on Flowers102.
 # Each compares two methods on the same images. Samples can often resolve a difference in *overconfidence*, which is mean confidence minus accuracy, but seldom one
 # in ECE. So two claims that sound alike may have different verdicts.
 
