@@ -29,22 +29,37 @@ class Item(NamedTuple):
 
 @dataclass(frozen=True)
 class Dataset:
-    """Images to classify, and the parts of the protocol that depend on the set."""
+    """Images to classify, and the settings that depend on the set. :func:`load_dataset` makes one.
+
+    Args:
+        name: What a run's records and tables call it.
+        folder: Where the items' paths start.
+        classes: The class names.
+        items: Each image's path and class index, which is -1 if it has no label.
+        full_size: How many images the paper's test split has, where there is one.
+        augmix: Whether to distort the random crops with AugMix. A method may state otherwise.
+        natural_shift: Whether to take the papers' smaller λ for ImageNet's variants.
+        source: The path of a dataset that is not one of the papers'.
+        split: "test", "val" or "train", where the data is divided.
+        descriptions: More sentences for the classes, by name.
+        fetch: For a dataset in memory, from an item's path to its image or its list of views.
+        encoding: That of the file which lists the images, if it had to be given.
+        pixels: For a dataset in memory, a digest of all its images.
+    """
 
     name: str
     folder: Path
     classes: tuple[str, ...]
     items: tuple[Item, ...]
-    full_size: int | None = None  # of the paper's test split, where there is one
+    full_size: int | None = None
     augmix: bool = True
     natural_shift: bool = False
-    source: str | None = None  # the path of a dataset that is not in the catalogue
-    split: str = "all"  # "test", "val" or "train", where the data is divided
-    descriptions: Mapping[str, Sequence[str]] | None = None  # more sentences for the classes
-    # For a dataset in memory: from an item's path to its image, or to its list of views.
+    source: str | None = None
+    split: str = "all"
+    descriptions: Mapping[str, Sequence[str]] | None = None
     fetch: Callable[[str], Any] | None = None
-    encoding: str | None = None  # of the file that lists the images, if it had to be given
-    pixels: str | None = None  # for a dataset in memory, a digest of all its images
+    encoding: str | None = None
+    pixels: str | None = None
 
     def image(self, path: str) -> Any:
         """What a classifier takes for the item at ``path``: its file, or the image in memory."""
