@@ -98,8 +98,9 @@ def _check_still_recomputes(run: Run, panel: Panel, dataset: Dataset, items: lis
         if name not in random
     ]
     if changed:
+        rounding = "" if is_exact else ", or this machine rounds too differently for the method"
         raise InputError(
             f"The rows stored in {run.folder} no longer recompute for {', '.join(changed)}. "
-            "The method's code or the images have changed. Use another --out; "
+            f"The method's code or the images have changed{rounding}. Use another --out; "
             "`uctpt report` still shows the stored rows."
         )
