@@ -126,6 +126,24 @@ def test_the_readme_the_front_page_and_the_findings_give_one_answer(monkeypatch)
     assert all(table_1(Study().stored) in page for page in pages)
 
 
+def test_the_readmes_speeds_are_the_stored_benchmarks(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    (costs,) = Study().stored.costs()
+    costs = costs.query("series in ('targets', 'imagenet')").set_index(["case", "classes"])
+    seconds, peak = costs.seconds, costs.peak_gb
+    readme = (ROOT / "README.md").read_text()
+    for figures in (
+        f"| {seconds['baseline', 300]:.0f} | {seconds['tpt', 300]:.0f}, "
+        f"or {seconds['cached-tpt', 300]:.1f} with cached features |",
+        f"| {6 * seconds['baseline', 300]:.0f} (estimated as six times its TPT) "
+        f"| {seconds['six', 300]:.0f} |",
+        f"| {seconds['baseline', 1000]:.0f}, in {peak['baseline', 1000]:.0f} GB (extrapolated) "
+        f"| {seconds['tpt', 1000]:.0f}, in {peak['tpt', 1000]:.1f} GB |",
+        f"| | {seconds['uc-tpt', 1000]:.0f}, in {peak['uc-tpt', 1000]:.1f} GB |",
+    ):
+        assert figures in readme
+
+
 def test_no_chapter_uses_the_small_model_or_what_is_kept_for_old_programs():
     for script in SCRIPTS:
         assert not re.search(r'"small"|small model|compat', script.read_text()), script.name
