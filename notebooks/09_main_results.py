@@ -50,7 +50,7 @@ from uctpt_book.agreement import PublishedFigures
 from uctpt_book.display import draw, show
 from uctpt_book.headline import READINGS, side_by_side
 from uctpt_book.means import mean_text
-from uctpt_book.names import processors
+from uctpt_book.names import processors, written
 from uctpt_book.published import published
 from uctpt_book.results import Results
 from uctpt_book.study import INTERVALS, Study
@@ -67,7 +67,7 @@ table_10 = PublishedFigures("RN50", study.published_folder)
 # ## On complete test sets
 #
 # On a complete test set we have the paper's own images, and can put its figures and ours side by side. The methods
-# that need only one view of each image have all three sets. The tuned methods need 64 views, and have Flowers102.
+# that need only one view of each image have all three sets. The tuned methods need 64 views, and have Flowers102 and Caltech101.
 #
 # ### Zero-shot
 #
@@ -169,14 +169,23 @@ study.finding(
 
 # %% tags=["hide-input"]
 complete = study.stored.clip("main").on_complete_sets()
-whole = side_by_side(study, complete)
-show(whole, f"Beside the paper's Table 1, in percent. {complete.source}")
+sets = complete.each()
+assert list(sets) == ["flowers102", "caltech101"]
+whole = {name: side_by_side(study, one) for name, one in sets.items()}
+for name, one in sets.items():
+    show(whole[name], f"{written(name)} beside the paper's Table 1, in percent. {one.source}")
 
-ece, accuracy = whole["ECE, ours"], whole["Accuracy, ours"]
-off = pd.DataFrame({m: whole[f"{m}, ours"] - whole[f"{m}, paper"] for m in ("Accuracy", "ECE")})
-rivals = off.loc[["tpt", "c-tpt", "o-tpt", "a-tpt-released"]].abs()
-assert list(complete.each()) == ["flowers102"] and rivals.max(axis=None) < SEED_MARGIN
-assert abs(off.ECE["r-tpt"]) < SEED_MARGIN < off.Accuracy["r-tpt"]
+# Each of these has a row for each method, and a column for each set.
+ece, accuracy, their_ece, their_accuracy = (
+    pd.DataFrame({name: table[column] for name, table in whole.items()})
+    for column in ("ECE, ours", "Accuracy, ours", "ECE, paper", "Accuracy, paper")
+)
+ece_off, accuracy_off = ece - their_ece, accuracy - their_accuracy
+
+rivals = ["tpt", "c-tpt", "o-tpt", "a-tpt-released"]
+worst_ece, worst_accuracy = ece_off.loc[[*rivals, "r-tpt"]].abs(), accuracy_off.loc[rivals].abs()
+assert worst_accuracy.max(axis=None) < SEED_MARGIN < accuracy_off.loc["r-tpt"].min()
+assert worst_ece.max(axis=None) < SEED_MARGIN
 from_untuned = [
     abs(theirs.figure("r-tpt", name, "accuracy") - ours[name]["Accuracy", "libjpeg 9"])
     for theirs, ours in ((table_1, plain), (table_10, light))
@@ -184,30 +193,65 @@ from_untuned = [
 ]
 assert max(from_untuned) < 0.05
 study.finding(
-    "**The rivals reproduce.** For TPT, C-TPT, O-TPT and A-TPT with its released sign, our accuracy is within "
-    f"{rivals.Accuracy.max():.1f} points of the paper's, and our ECE within {rivals.ECE.max():.1f}. R-TPT's ECE matches too. "
-    "Its published accuracy is below ours, and is very likely the accuracy before tuning, which R-TPT's script prints first. "
+    "**The rivals reproduce.** On both sets, for TPT, C-TPT, O-TPT and A-TPT with its released sign, our accuracy is within "
+    f"{worst_accuracy.max(axis=None):.1f} points of the paper's, and our ECE within {worst_ece.max(axis=None):.1f}. R-TPT's ECE matches too. "
+    "R-TPT's published accuracy is below ours, and is very likely the accuracy before tuning, which its script prints first. "
     "On all three sets and with both models, it is within 0.05 points of our zero-shot accuracy with libjpeg 9."
 )
 
 main_text, (repaired, printed) = READINGS[:2], READINGS[2:]
-assert (off.ECE[main_text] > 3 * SEED_MARGIN).all()
-assert (off.Accuracy[main_text] < -3 * SEED_MARGIN).all()
-assert ece[main_text].min() > ece[["c-tpt", "o-tpt", "a-tpt", "a-tpt-released"]].max()
-assert ece["uc-tpt-literal"] < ece["uc-tpt"] and accuracy["uc-tpt-literal"] < accuracy["uc-tpt"]
+on_flowers, on_caltech = ece.flowers102, ece.caltech101
+assert ece_off.flowers102[main_text].min() > 3 * SEED_MARGIN
+assert accuracy_off.flowers102[main_text].max() < -3 * SEED_MARGIN
+assert abs(ece_off.flowers102[printed]) < SEED_MARGIN < ece_off.flowers102[repaired]
+assert accuracy_off.flowers102[[repaired, printed]].between(-1, 0).all()
+assert on_flowers[READINGS].min() > on_flowers[["zero-shot", "o-tpt"]].max()
 study.finding(
-    f"**The main text's UC-TPT does not.** Its ECE is {off.ECE['uc-tpt']:.1f} points above the published one, which puts it behind "
-    f"C-TPT, O-TPT and A-TPT. Its accuracy is {-off.Accuracy['uc-tpt']:.1f} points below the published one. "
-    "Following the equations as printed lowers the ECE somewhat, and loses still more accuracy."
+    f"**On Flowers102, the main text's UC-TPT does not reproduce.** Its ECE is {ece_off.flowers102['uc-tpt']:.1f} points above the published one, "
+    f"and its accuracy {-accuracy_off.flowers102['uc-tpt']:.1f} below. The appendix's comes close: its ECE matches as printed, and is "
+    f"{ece_off.flowers102[repaired]:.1f} points too high with our repairs. None of the four versions has an ECE as low as O-TPT's or zero-shot's."
 )
 
-assert abs(off.Accuracy[repaired]) < SEED_MARGIN < off.ECE[repaired]
-assert abs(off.ECE[printed]) < SEED_MARGIN < -off.Accuracy[printed] < 1
-assert ece[READINGS].min() > ece[["zero-shot", "o-tpt"]].max()
+matching = ["uc-tpt", repaired, printed]
+overconfidence = {row: sets["caltech101"].interval(row, "gap").value for row in ece.index}
+assert ece_off.caltech101[matching].abs().max() < SEED_MARGIN
+assert set(on_caltech.nsmallest(3).index) == set(matching)
+assert on_caltech["uc-tpt-literal"] > on_caltech["zero-shot"]
+assert (
+    overconfidence["zero-shot"] < overconfidence["o-tpt"] < min(map(overconfidence.get, matching))
+)
+assert max(overconfidence.values()) < 0
 study.finding(
-    "**The appendix's comes close.** With our repairs it matches the published accuracy, and its ECE is "
-    f"{off.ECE[repaired]:.1f} points too high. As printed it matches the published ECE, and its accuracy is "
-    f"{-off.Accuracy[printed]:.1f} points too low. None of the four has an ECE as low as O-TPT's or zero-shot's."
+    f"**On Caltech101, three of the four versions have the published ECE.** Their ECEs lie between {on_caltech[matching].min():.1f} and {on_caltech[matching].max():.1f}, "
+    f"against the published {their_ece.caltech101['uc-tpt']:.1f}, and are the lowest in the table. Only the main text's as printed misses. "
+    f"But this set does not test a cure for overconfidence: plain CLIP is {-overconfidence['zero-shot']:.1f} points less confident than it is accurate, "
+    "and UC-TPT lowers the ECE by narrowing that gap from below."
+)
+
+# %% [markdown]
+# ### The main claim, on two sets
+#
+# The paper's Table 1 gives UC-TPT the lowest ECE as a mean over its ten sets, and also as a mean over these two.
+# The table below subtracts each rival's mean ECE from UC-TPT's, so a negative figure favours UC-TPT.
+
+# %% tags=["hide-input"]
+mean_ece, their_mean = ece.mean(axis=1), their_ece.mean(axis=1)
+others = ["zero-shot", "tpt", "c-tpt", "o-tpt", "a-tpt-released"]
+ahead = {"Published": their_mean["uc-tpt"] - their_mean[others]}
+ahead = pd.DataFrame(ahead | {row: mean_ece[row] - mean_ece[others] for row in READINGS}).T
+show(ahead, f"UC-TPT's ECE minus each rival's, in points. {complete.source}")
+
+assert their_mean.idxmin() == "uc-tpt"
+assert mean_ece[main_text].min() > mean_ece[["zero-shot", "c-tpt", "o-tpt"]].max() + SEED_MARGIN
+assert ahead.loc[[repaired, printed], ["zero-shot", "o-tpt"]].abs().max(axis=None) < SEED_MARGIN
+assert ahead.loc[READINGS, ["tpt", "a-tpt-released"]].max(axis=None) < 0
+missed = ahead["o-tpt"][READINGS] - ahead["o-tpt"]["Published"]
+assert SEED_MARGIN < missed.min() == missed[printed] < SEED_MARGIN + 0.2
+study.finding(
+    f"**No version has the published lead over O-TPT.** The paper has UC-TPT {-ahead['o-tpt']['Published']:.1f} points ahead. The main text's is "
+    f"{ahead['o-tpt']['uc-tpt']:.1f} behind, and also trails zero-shot and C-TPT. The appendix's two versions tie with O-TPT and zero-shot. "
+    f"The one as printed falls {missed[printed]:.1f} short of the published lead, against our margin of {SEED_MARGIN}, so another seed might pass it. "
+    "All four are ahead of TPT and of A-TPT as released."
 )
 
 # %% [markdown]
@@ -251,18 +295,19 @@ study.finding(
     f"{lost.min():.1f} to {lost.max():.1f} points below the published one, mostly on EuroSAT."
 )
 
-(alone,) = fixed.each()["flowers102"].scores("uc-tpt")
 same = {}
 for row in (printed, repaired):
-    (full,) = complete.each()["flowers102"].scores(row)
-    assert list(full.paths) == list(alone.paths)
-    same[row] = (full.probabilities.argmax(1) == alone.probabilities.argmax(1)).mean()
-assert same[printed] == 1
-assert abs(fixed.each()["flowers102"].interval("uc-tpt", "ece").value - ece[printed]) < 0.05
+    pairs = [(*fixed.each()[name].scores("uc-tpt"), *one.scores(row)) for name, one in sets.items()]
+    assert all(list(alone.paths) == list(full.paths) for alone, full in pairs)
+    same[row] = sum(
+        (a.probabilities.argmax(1) == b.probabilities.argmax(1)).sum() for a, b in pairs
+    )
+assert same[printed] == complete.images
+assert (both("uc-tpt", "ece").loc["ours", list(sets)] - ece.loc[printed]).abs().max() < 0.1
 study.finding(
-    "**On Flowers102, the version of UC-TPT that matches the published ECE acts as its fixed prompt does.** With the appendix's "
-    f"regulariser as printed, the whole method gives the fixed prompt's answer for every one of the {len(alone):,} images. Even with our repairs it does so for "
-    f"{same[repaired]:.0%}. So the paper's ECE on this set can be had without the crops, the uncertainties or the gate. We cannot tell whether the authors "
+    "**The one version of UC-TPT that matches the published ECE on both sets acts as its fixed prompt does.** With the appendix's "
+    f"regulariser as printed, the whole method gives the fixed prompt's answer for every one of the {complete.images:,} images of Flowers102 and Caltech101. Even with our repairs it does so for "
+    f"{same[repaired] / complete.images:.0%}. So the paper's ECE on these sets can be had without the crops, the uncertainties or the gate. We cannot tell whether the authors "
     "ran this version: their [Table 5](12_ablating_the_loss.ipynb#table-5) gives the gate a large effect, which it could not have here."
 )
 
@@ -299,12 +344,12 @@ most = moved.abs().max()
 assert list(before.paths) == list(after.paths)
 changed = (before.probabilities.argmax(1) != after.probabilities.argmax(1)).mean()
 assert most.flowers102 < 0.5 < SEED_MARGIN < most.caltech101 < 1 and round(most.eurosat) == 3
-assert off.ECE["uc-tpt"] > 4 * most.flowers102
+assert ece_off.flowers102["uc-tpt"] > 4 * most.flowers102
 study.finding(
     f"**On EuroSAT it does not.** There the decoder changes {changed:.0%} of zero-shot's answers, and moves a difference by up to "
     f"{moved.eurosat.Accuracy.abs().max():.1f} points of accuracy and {moved.eurosat.ECE.abs().max():.1f} of ECE. So a tuned method's published lead on EuroSAT may "
     f"also depend on the decoder. The largest move on Caltech101 is {most.caltech101:.1f} points. On Flowers102 it is "
-    f"{most.flowers102:.1f}, so the decoder is unlikely to explain why UC-TPT's ECE there is {off.ECE['uc-tpt']:.1f} points above the paper's. "
+    f"{most.flowers102:.1f}, so the decoder is unlikely to explain why UC-TPT's ECE there is {ece_off.flowers102['uc-tpt']:.1f} points above the paper's. "
     "But we have not run the tuned methods with both decoders."
 )
 
@@ -349,12 +394,13 @@ study.finding(
 # %% [markdown]
 # ## Accuracy and calibration
 #
-# The paper's claims are about means over its sets. Apart from Flowers102 with ViT-B/16, we have run the tuned
+# The paper's claims are about means over its sets. Apart from Flowers102 and Caltech101 with ViT-B/16, we have run the tuned
 # methods only on subsets. These are too small to resolve most differences in ECE, and there we give the confidence and the NLL in its place.
 #
 # ### Table 1
 #
 # Accuracy and ECE with CLIP ViT-B/16. [Methods and options](../book/methods.md) defines the rows that are not in the paper's table.
+# The first tables include our sample of EuroSAT, but the verdicts below them rest on the complete sets alone.
 
 # %% tags=["hide-input"]
 study.beside_zero_shot(vit)
@@ -400,30 +446,35 @@ table = vit.table(["ece", "debiased", "sce", "classwise_sce", "mce", "ace", "bri
 show(table, f"Means over the sets. {vit.source} {INTERVALS}", fold="Every metric, ours")
 
 # %% [markdown]
-# On Flowers102 we can again put the figures side by side.
+# On the complete sets we can again put the figures side by side.
 
 # %% tags=["hide-input"]
-cells = published("uc-tpt-table-07", study.published_folder).query("dataset == 'flowers102'")
-theirs = cells.pivot(index="method", columns="metric", values="value")
-theirs = theirs[["nll", "brier", "ece", "ace", "sce", "mce"]]
+cells = published("uc-tpt-table-07", study.published_folder)
 versions = {"c-tpt": ["c-tpt"], "o-tpt": ["o-tpt"], "a-tpt": ["a-tpt", "a-tpt-released"]}
-table = {}
-for method, rows in (versions | {"uc-tpt": READINGS}).items():
-    table[f"Published: {method}"] = theirs.loc[method]
-    for row in rows:
-        table[f"Ours: {row}"] = pd.Series({m: complete.interval(row, m).value for m in theirs})
-table = pd.DataFrame(table).T
-show(table.rename(columns=HEADINGS), f"Beside the paper's Table 7. {complete.source}")
+for name, one in sets.items():
+    theirs = cells[cells.dataset == name].pivot(index="method", columns="metric", values="value")
+    theirs = theirs[["nll", "brier", "ece", "ace", "sce", "mce"]]
+    table = {}
+    for method, rows in (versions | {"uc-tpt": READINGS}).items():
+        table[f"Published: {method}"] = theirs.loc[method]
+        for row in rows:
+            table[f"Ours: {row}"] = pd.Series({m: one.interval(row, m).value for m in theirs})
+    table = pd.DataFrame(table).T
+    caption = f"Beside the paper's Table 7. {one.source}"
+    show(table.rename(columns=HEADINGS), caption, fold=f"Ours beside Table 7, on {written(name)}")
 
-nll = table.nll
-assert max(abs(nll[f"Ours: {m}"] - theirs.nll[m]) for m in versions) < 0.02
-assert all(complete.direction(row, "nll", "o-tpt") == "higher" for row in READINGS)
-distance = (table - theirs.loc["a-tpt"]).abs().drop(columns=["nll", "ece"])
-assert (distance.loc["Ours: a-tpt"] < distance.loc["Ours: a-tpt-released"]).all()
+    assert max(abs(table.nll[f"Ours: {m}"] - theirs.nll[m]) for m in versions) < 0.02
+    assert theirs.nll["uc-tpt"] < theirs.nll["o-tpt"]
+    distance = (table - theirs.loc["a-tpt"]).abs().drop(columns=["nll", "ece"])
+    assert (distance.loc["Ours: a-tpt"] < distance.loc["Ours: a-tpt-released"]).all()
+
+assert {sets["flowers102"].direction(row, "nll", "o-tpt") for row in READINGS} == {"higher"}
+against_o_tpt = [sets["caltech101"].direction(row, "nll", "o-tpt") for row in READINGS]
+assert against_o_tpt == ["higher", "higher", "unresolved", "lower"]
 study.finding(
-    "Our NLL is within 0.02 of the paper's for all three rivals. For UC-TPT the paper has "
-    f"{theirs.nll['uc-tpt']:.2f}, which is better than O-TPT's. Our best version has {nll.filter(like='Ours: uc-tpt').min():.2f}, "
-    "and all four are worse than O-TPT. A-TPT's Brier score, ACE, SCE and MCE in this table fit the sign that its authors describe, though its accuracy in Table 1 fits "
+    "On both sets, our NLL is within 0.02 of the paper's for all three rivals. The paper gives UC-TPT a better NLL than O-TPT on both. "
+    "We find all four versions worse than O-TPT on Flowers102, and only the appendix's as printed better on Caltech101. "
+    "A-TPT's Brier score, ACE, SCE and MCE in this table fit the sign that its authors describe, though its figures in Table 1 fit "
     "the released sign. The paper [may have mixed two runs](16_published.ipynb) of it."
 )
 
@@ -550,12 +601,12 @@ draw(
 
 # %% tags=["hide-input"]
 points = accuracy_and_ece(complete)
-assert plots.pareto_front(points) == ["cots", "o-tpt", "a-tpt"]
 assert points.accuracy["o-tpt"] > points.accuracy[READINGS].max()
-assert points.index[points.ece < points.ece["zero-shot"]].tolist() == ["cots"]
+assert points.ece["o-tpt"] < points.ece[[*main_text, repaired]].min()
+assert abs(points.ece[printed] - points.ece["o-tpt"]) < 0.1
 study.finding(
-    "On Flowers102, O-TPT beats all four versions of UC-TPT on both counts. Only CoTS, a later method that sets a temperature after "
-    f"TPT's step, has a lower ECE than zero-shot: {points.ece['cots']:.1f} against {points.ece['zero-shot']:.1f}."
+    "As a mean over the two sets, O-TPT is more accurate than all four versions of UC-TPT, and has a lower ECE than three. "
+    f"The fourth, the appendix's as printed, has about O-TPT's ECE and is {points.accuracy['o-tpt'] - points.accuracy[printed]:.1f} points less accurate."
 )
 
 # %% [markdown]
@@ -563,13 +614,13 @@ study.finding(
 
 # %% tags=["hide-input"]
 stored = study.stored.clip("main")
-assert not stored.is_complete and stored.direction("uc-tpt", "ece", "o-tpt") == "unresolved"
-assert (off.ECE[READINGS] > SEED_MARGIN).tolist() == [True, True, True, False]
+is_near = ece_off.loc[READINGS].abs() <= SEED_MARGIN
+assert is_near.all(axis=1).tolist() == [False, False, False, True]
 study.finding(
-    "**On our one complete set, three of our four versions of UC-TPT miss the published ECE.** On Flowers102 its ECE lies between "
-    f"{ece[READINGS].min():.1f} and {ece[READINGS].max():.1f}, depending on how we read the paper, against {ece['o-tpt']:.1f} for O-TPT and {ece['zero-shot']:.1f} for zero-shot. "
-    "The rivals' ECEs match the paper's. UC-TPT's matches only in a version whose answers do not depend on the gate. "
-    f"The mean over three sets stays open, since we have only {stored.images - complete.images:,} images of the other two."
+    "**UC-TPT has a lower ECE than its rivals on Caltech101, but not on Flowers102 or as a mean over the two.** That mean is "
+    f"{mean_ece['uc-tpt']:.1f}, against {mean_ece['o-tpt']:.1f} for O-TPT and {mean_ece['zero-shot']:.1f} for zero-shot. Other readings of the paper put it between "
+    f"{mean_ece[READINGS].min():.1f} and {mean_ece[READINGS].max():.1f}. It matches the published ECE on both sets only in a version whose answers do not depend on the gate. "
+    f"EuroSAT stays open, since we have only {stored.images - complete.images:,} of its images."
 )
 
 over = {m: stored.interval(m, "gap", "zero-shot").value for m in ("tpt", "uc-tpt")}
@@ -590,7 +641,7 @@ study.finding(
 # %% [markdown]
 # ## Limits
 #
-# Three sets are not the paper's ten, and a fixed prompt only stands in for its method. Among four versions of UC-TPT, one may come near the paper by chance.
+# Two complete sets are not the paper's ten, and we ran each with one seed. A fixed prompt only stands in for its method. Among four versions of UC-TPT, one may come near the paper by chance.
 # The intervals are
 # not corrected for the many comparisons on this page. Our samples take the classes in turn, so a large class
 # counts for less in them than in the complete set.

@@ -11,7 +11,8 @@
 # The expected calibration error (ECE) measures how far it falls short of that. The paper claims that UC-TPT has the lowest ECE of these methods, as a mean over ten test sets.
 #
 # UC-TPT has no public code, so we built it from the paper, and ran it with the same CLIP ViT-B/16. Of those ten sets,
-# we ran all 2,463 images of Flowers102, and samples of Caltech101 (1,400 images) and EuroSAT (150). **That is too little to settle the main claim**, but enough to test some others.
+# we ran two in full, Flowers102 and Caltech101, and also 150 images of EuroSAT.
+# **UC-TPT has the lowest ECE on Caltech101, but as a mean over the two complete sets we do not find the lead that the paper reports for them.**
 #
 # The paper defines UC-TPT's regulariser twice, and does not say which its tables used. The main text's acts on the classes that the crops predict, and the appendix's on all classes.
 # We also suspect two slips in its equations. Both definitions take a sum where we expect a mean, and so swamp the rest of the loss. And one of the gate's inputs lacks a scale factor.
@@ -20,11 +21,12 @@
 #
 # **What does not reproduce**
 #
-# - **UC-TPT's low ECE on Flowers102, with the main text's regulariser.** The paper reports 4.0%, about the same as O-TPT's.
-#   [We measure 7.8%](09_main_results.ipynb#the-tuned-methods), or 6.2% as printed. Those two versions are also 3 and 5 points
-#   less accurate than plain CLIP, where the paper has UC-TPT a little more accurate.
-# - The paper says that UC-TPT has a better [log-likelihood](09_main_results.ipynb#table-7) than O-TPT. All four of our versions
-#   are worse than O-TPT on Flowers102, and the one that we chose is also worse as a mean over our three sets.
+# - **UC-TPT's lead in ECE, as a mean over Flowers102 and Caltech101.** The paper has 3.5% there, against 4.3% for O-TPT and 4.1% for plain CLIP.
+#   [We measure 5.5%](09_main_results.ipynb#the-main-claim-on-two-sets), against 3.8% and 3.9%. Our miss comes from Flowers102, where we have 7.8% and the paper 4.0%.
+#   With the appendix's regulariser, UC-TPT does better, but only ties with those two.
+# - The paper has UC-TPT a little more accurate than plain CLIP on both sets. We find it 2.8 points less accurate on Flowers102, and 0.5 on Caltech101.
+# - The paper says that UC-TPT has a better [log-likelihood](09_main_results.ipynb#table-7) than O-TPT. We find it worse on both sets.
+#   Of the other versions, only the appendix's as printed is better, and only on Caltech101.
 # - The paper says that removing the gate costs 20 points of accuracy, as a mean over six sets. We find that removing it
 #   [raises the accuracy by 1 to 10 points](12_ablating_the_loss.ipynb#table-5) (a 95% interval). We used 198 images from three sets, two of which are among those six.
 # - UC-TPT also tries to fit the prompt to the image, by adding a constant to each word's vector. CLIP's normalisation layers
@@ -32,18 +34,20 @@
 #
 # **What reproduces**
 #
-# - **UC-TPT's ECE on Flowers102, with the appendix's regulariser as printed.** We measure 4.2% against the paper's 4.0%; our repairs raise it to 5.0%.
-#   But the 4.2% is no evidence that the gate helps: that version gives the same answers and the same ECE when we drop everything but its regulariser.
+# - **UC-TPT's low ECE on Caltech101.** [We measure 3.2%](09_main_results.ipynb#the-tuned-methods) against the paper's 3.0%, and both are below every rival's.
+#   But plain CLIP is too *unsure* of itself on that set, so this does not show that UC-TPT cures overconfidence.
+# - **UC-TPT's ECE on both sets, with the appendix's regulariser as printed.** It is within half a point of the paper's on each.
+#   But that is no evidence that the gate helps: this version gives the same answers and the same ECE when we drop everything but its regulariser.
 #   And the authors may not have run it: their account of the running time [fits the main text's regulariser](15_what_holds.ipynb#a-third-form-of-the-regulariser).
-# - The other methods' ECEs. On Flowers102, each is within half a point of the published one.
+# - The other methods' ECEs, with A-TPT as its released script runs it. On both sets, each is within half a point of the published one.
 # - UC-TPT is less overconfident than TPT. Both are more overconfident than plain CLIP, but over our three sets UC-TPT adds [about half as much](09_main_results.ipynb#section-4) as TPT.
 # - UC-TPT softens confident errors, though by less than published. Where plain CLIP is wrong but over 80% sure about EuroSAT's satellite images, it
 #   [lowers the mean confidence](09_main_results.ipynb#table-6) from 88% to 68%. The paper reaches 57%.
 #
 # **What we could not settle**
 #
-# - Whether UC-TPT has the [lowest ECE on average](09_main_results.ipynb#table-1) over the ten sets, which is the paper's main claim.
-#   Flowers102 cannot decide it: even the paper has O-TPT lower there. Of the other two sets we have only samples, and a smaller sample inflates an ECE.
+# - Whether UC-TPT has the [lowest ECE on average](09_main_results.ipynb#table-1) over all ten sets, which is the paper's main claim.
+#   The other eight could outweigh our two, and our sample of EuroSAT is too small to measure an ECE.
 # - Most of the other claims also need more images, or datasets and weights that we lack.
 
 # %% tags=["hide-cell"]
@@ -82,8 +86,8 @@ from uctpt_book.verdicts import FAILS, NOT_TESTED, REPRODUCES, SEED_MARGIN, TOO_
 study = Study(profile)
 
 # %% [markdown]
-# The table compares our results on Flowers102 with the paper's Table 1. *Zero-shot* is plain CLIP, which has the lowest ECE in both.
-# A-TPT appears twice: as its authors describe it, and as their released script runs it, with the sign of its regulariser reversed. The paper's ECE is near both, but its accuracy fits only the script.
+# The table compares our results on the two complete sets with the paper's Table 1. *Zero-shot* is plain CLIP.
+# A-TPT appears twice: as its authors describe it, and as their released script runs it, with the sign of its regulariser reversed. Only the script fits the paper's figures.
 # Our R-TPT is more accurate than the paper's. The paper probably copied the untuned accuracy, which R-TPT's script prints first.
 
 # %% tags=["hide-input"]
@@ -92,7 +96,7 @@ if not study.only_stored:
 say(table_1(study))
 draw(
     effects_figure(study),
-    "The main text's two versions of UC-TPT miss the published ECE by the most."
+    "A-TPT as described and the main text's two versions of UC-TPT miss the published ECE."
     if study.only_stored
     else "The table's figures.",
     ALT,
@@ -103,19 +107,37 @@ main, errors = study.stored.clip("main"), study.stored.clip("confident-errors")
 rows = ("zero-shot", "no regulariser", "no gate", "uc-tpt")
 sure = [errors.frame(row).confidence.mean() for row in rows]
 assert [round(100 * value) for value in sure] == [88, 81, 73, 68]
-flowers = main.on_complete_sets()
-assert list(flowers.each()) == ["flowers102"]
-assert [one.images for one in main.each().values()] == [2463, 1400, 150]
-both = side_by_side(study.stored, flowers)
-ece, accuracy = both["ECE, ours"], both["Accuracy, ours"]
-assert ece[READINGS].round(1).tolist() == [7.8, 6.2, 5.0, 4.2]
-assert (accuracy["zero-shot"] - accuracy[READINGS[:2]]).round().tolist() == [3, 5]
-assert (ece - both["ECE, paper"]).drop(READINGS).abs().max() < 0.5
-assert ece.idxmin() == both["ECE, paper"].idxmin() == "zero-shot"
-assert accuracy["r-tpt"] > both["Accuracy, paper"]["r-tpt"] + 1
-assert abs(accuracy["a-tpt-released"] - both["Accuracy, paper"]["a-tpt"]) < SEED_MARGIN
-assert {flowers.direction(row, "nll", "o-tpt") for row in READINGS} == {"higher"}
-assert main.direction("uc-tpt", "nll", "o-tpt") == "higher"
+complete = main.on_complete_sets()
+sets = complete.each()
+assert list(sets) == ["flowers102", "caltech101"] and main.each()["eurosat"].images == 150
+mean = side_by_side(study.stored, complete)
+flowers, caltech = (side_by_side(study.stored, one) for one in sets.values())
+leaders = ["uc-tpt", "o-tpt", "zero-shot"]
+assert mean["ECE, paper"][leaders].round(1).tolist() == [3.5, 4.3, 4.1]
+assert mean["ECE, ours"][leaders].round(1).tolist() == [5.5, 3.8, 3.9]
+tied = mean["ECE, ours"][[*READINGS[2:], *leaders[1:]]]
+assert tied.max() - tied.min() < SEED_MARGIN
+missed = mean.index[(mean["ECE, ours"] - mean["ECE, paper"]).abs() > SEED_MARGIN]
+assert missed.tolist() == ["a-tpt", *READINGS[:2]]
+for table, ece, loss in ((flowers, 7.8, 2.8), (caltech, 3.2, 0.5)):
+    ours, theirs = table["Accuracy, ours"], table["Accuracy, paper"]
+    assert round(table["ECE, ours"]["uc-tpt"], 1) == ece
+    assert round(ours["zero-shot"] - ours["uc-tpt"], 1) == loss
+    assert theirs["uc-tpt"] > theirs["zero-shot"]
+    assert (table["ECE, ours"] - table["ECE, paper"]).drop(
+        ["a-tpt", *READINGS[:3]]
+    ).abs().max() < 0.5
+    assert ours["r-tpt"] > theirs["r-tpt"] + SEED_MARGIN
+    assert (
+        abs(ours["a-tpt-released"] - theirs["a-tpt"])
+        < SEED_MARGIN
+        < ours["a-tpt"] - theirs["a-tpt"]
+    )
+assert set(caltech.drop(READINGS[1:]).filter(like="ECE").idxmin()) == {"uc-tpt"}
+assert sets["caltech101"].interval("zero-shot", "gap").high < 0
+nll = {(name, row): sets[name].direction(row, "nll", "o-tpt") for name in sets for row in READINGS}
+assert [nll[name, "uc-tpt"] for name in sets] == ["higher", "higher"]
+assert [key for key in nll if nll[key] == "lower"] == [("caltech101", READINGS[-1])]
 gap = {method: main.interval(method, "gap", "zero-shot").value for method in ("tpt", "uc-tpt")}
 assert 0.4 < gap["uc-tpt"] / gap["tpt"] < 0.6 and main.direction("uc-tpt", "gap", "tpt") == "lower"
 ungated = study.stored.clip("loss-shape")
@@ -123,9 +145,14 @@ added = ungated.interval("shape only", "accuracy", "full")
 assert (ungated.images, round(added.low), round(added.high)) == (198, 1, 10)
 verdicts = {claim: study.stored.outcome(claim) for claim in CLAIMS}
 on_ece = {(c.row, v) for c, v in verdicts.items() if (c.item, c.metric) == ("Table 1", "ece")}
-assert on_ece == {("uc-tpt", TOO_FEW), ("tpt", REPRODUCES)}
+assert on_ece == {("uc-tpt", FAILS), ("tpt", REPRODUCES)}
 failed = {(claim.item, claim.metric) for claim, verdict in verdicts.items() if verdict == FAILS}
-assert failed == {("Table 1", "accuracy"), ("Table 5", "accuracy"), ("Table 7", "nll")}
+assert failed == {
+    ("Table 1", "ece"),
+    ("Table 1", "accuracy"),
+    ("Table 5", "accuracy"),
+    ("Table 7", "nll"),
+}
 assert SEED_MARGIN == 0.6
 
 # %% [markdown]
@@ -138,10 +165,10 @@ assert SEED_MARGIN == 0.6
 # - **The regulariser does more than the gate to soften EuroSAT's confident errors**, though the paper credits the gate.
 #   Their mean confidence [falls from 88% to 81%](15_what_holds.ipynb#what-softens-the-confident-errors) with the gate alone,
 #   to 73% with the regulariser alone, and to 68% with both.
-# - **The paper seems to use two versions of A-TPT.** The accuracy in its Table 1 [fits A-TPT's released script](15_what_holds.ipynb#the-sign-of-a-tpt),
+# - **The paper seems to use two versions of A-TPT.** Its Table 1 [fits A-TPT's released script](15_what_holds.ipynb#the-sign-of-a-tpt),
 #   which pulls the classes together. Its Table 13 fits A-TPT as described, which pushes them apart.
 # - **Results on EuroSAT depend on the JPEG decoder.** Our tuned methods ran with the one that comes inside Pillow. The paper probably used libjpeg 9, as C-TPT's and O-TPT's code does. Switching to that moves the accuracy gap
-#   between a fixed prompt and plain CLIP by [up to 3 points](09_main_results.ipynb#does-the-decoder-cancel-out). On Flowers102 the gap moves by under half a point.
+#   between a fixed prompt and plain CLIP by [up to 3 points](09_main_results.ipynb#does-the-decoder-cancel-out). On our two complete sets the gap moves by under a point.
 #
 # ## How we judge a claim
 #
@@ -151,6 +178,7 @@ assert SEED_MARGIN == 0.6
 #   The claim *reproduces* if our difference between the two methods is within 0.6 points of the published one, and otherwise *does not reproduce*. That margin
 #   is twice the largest standard deviation over seeds in the paper's Table 14.
 #   [Our own seeds](11_prompts_and_seeds.ipynb#finding) vary enough that another could turn a near miss into a pass.
+#   If we have two or more complete sets, we judge a claim about accuracy or ECE on those, and leave out any samples.
 # - **On a subset**, or where the paper does not say which images it used, we use the 95% interval of our difference. This mainly tests the direction: the claim *reproduces* if the interval lies on
 #   the paper's side of zero. It *does not reproduce* if the interval lies on the other side, or includes zero
 #   but not the published difference. Otherwise we have *too few images to tell*, which is no evidence
@@ -172,9 +200,8 @@ assert SEED_MARGIN == 0.6
 # - TPT pushes a view's prediction toward certainty. UC-TPT pushes it toward a chosen entropy, the *target*.
 # - *Conditioning* is the paper's way of fitting the prompt to the image. The constant that it adds has no effect, so we test the claims about conditioning with a whole vector instead. No figure above uses that substitute.
 #
-# The claims of Table 1 are about means over sets, so they rest on our two samples as well as on Flowers102.
-# Each compares two methods on the same images. Samples can often resolve a difference in *overconfidence*, which is mean confidence minus accuracy, but seldom one
-# in ECE. So two claims that sound alike may have different verdicts.
+# Table 1's claims are judged on the mean of Flowers102 and Caltech101. The other claims about ViT-B/16's main results also take in
+# our sample of EuroSAT, unless they name a set. *Overconfidence* is mean confidence minus accuracy, which a sample can resolve more often than an ECE.
 
 # %% tags=["hide-input"]
 if not study.only_stored:
@@ -213,6 +240,6 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
 #
 # UC-TPT has no public code, so all of this tests our reading of the paper. No setting was tuned on
 # these labels. The intervals are
-# not corrected for the number of claims. Our tuned methods ran with pip's JPEG decoder, which is probably not the paper's.
+# not corrected for the number of claims. Each complete set ran with one seed. Our tuned methods ran with pip's JPEG decoder, which is probably not the paper's.
 # That [matters on EuroSAT](09_main_results.ipynb#does-the-decoder-cancel-out), and so for any verdict that rests on that set. The published tables also differ from each other in places, which
 # [Do the published tables agree?](16_published.ipynb) lists.

@@ -1,7 +1,9 @@
 """Our figures are held against the paper's on the same datasets, whichever those are."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,6 +14,7 @@ from uctpt_book.experiments import EXPERIMENTS
 from uctpt_book.headline import ROWS, effects_figure, table_1
 from uctpt_book.results import Results
 from uctpt_book.study import Study
+from uctpt_book.verdicts import FAILS, REPRODUCES, Claim
 
 
 @pytest.fixture
@@ -39,8 +42,12 @@ def test_the_papers_food101_is_matched_and_a_set_that_it_lacks_is_left_out(study
     """Table 1 has TPT at 84.6 and 3.94 on Food101, at 42.5 and 21.73 on EuroSAT, and no SUN397."""
     study = study_of({"food101-published": 12, "eurosat": 12, "sun397": 12})
     table = table_1(study)
-    (tpt,) = [line.split(" | ") for line in table.splitlines() if line.startswith("| TPT")]
-    assert [float(tpt[1]), float(tpt[3])] == pytest.approx([63.55, 12.835], abs=0.051)
+    (tpt,) = [line for line in table.splitlines() if line.startswith("| TPT")]
+    assert re.findall(r"\((.+?)\)", tpt) == ["84.6", "3.9", "42.5", "21.7"]
+    (scores,) = study.clip("main").each()["eurosat"].scores("tpt")
+    assert f"| {100 * scores.correct.mean():.1f} (42.5) |" in tpt
+    diamonds = [axis.lines[0].get_xdata()[1] for axis in effects_figure(study).axes]
+    assert diamonds == pytest.approx([63.55, 12.835])
     assert "EuroSAT" in table and "sun397" not in table.lower()
 
     claim, folder = CLAIMS[0], study.published_folder
@@ -52,17 +59,53 @@ def test_the_papers_food101_is_matched_and_a_set_that_it_lacks_is_left_out(study
     assert beside["ECE, published"]["tpt, food101-published"] == 3.94
 
 
-@pytest.mark.parametrize(("images", "ending"), [(12, ", by the published amount"), (6, "")])
-def test_a_claim_that_is_judged_by_its_size_says_so(study_of, images, ending):
-    """Otherwise an effect that is larger than published would read as if it were absent."""
-    study = study_of({"eurosat": images})
-    assert study.wording(CLAIMS[0]) == f"TPT has a higher ECE than zero-shot{ending}"
+def measure(monkeypatch, difference):
+    """Make every claim's measured difference the given one."""
+    monkeypatch.setattr(Claim, "difference", lambda *_: SimpleNamespace(value=difference))
 
 
-def test_a_claim_that_the_paper_reverses_on_our_sets_says_so(study_of):
+@pytest.mark.parametrize(
+    ("ours", "verdict", "warning"),
+    [
+        (14.0, REPRODUCES, ""),
+        (15.0, FAILS, " (the direction does hold)"),
+        (2.0, FAILS, " (the direction does hold)"),
+        (0.3, FAILS, ""),  # The seed could reverse this one.
+        (-2.0, FAILS, ""),
+    ],
+)
+def test_a_claim_judged_by_its_size_says_so(study_of, monkeypatch, ours, verdict, warning):
+    """Table 1's ECE on EuroSAT: TPT 21.73, zero-shot 7.51, which is 14.22 less."""
+    study, claim = study_of({"eurosat": 12}), CLAIMS[0]
+    measure(monkeypatch, ours)
+    assert study.outcome(claim) == verdict
+    assert study.wording(claim) == f"{claim.text}, by the published amount{warning}"
+
+
+def test_a_claim_on_a_subset_is_not_about_its_size(study_of):
+    assert study_of({"eurosat": 6}).wording(CLAIMS[0]) == "TPT has a higher ECE than zero-shot"
+
+
+@pytest.mark.parametrize(
+    ("caltech", "metric", "judged_on"),
+    [
+        (12, "ece", ["flowers102", "caltech101"]),
+        (6, "ece", ["flowers102", "caltech101", "eurosat"]),  # One complete set is too few.
+        (12, "nll", ["flowers102", "caltech101", "eurosat"]),  # The margin is not for an NLL.
+    ],
+)
+def test_two_complete_sets_decide_a_claim_without_the_subsets(study_of, caltech, metric, judged_on):
+    study = study_of({"flowers102": 12, "caltech101": caltech, "eurosat": 6})
+    claim = next(one for one in CLAIMS if (one.experiment, one.metric) == ("main", metric))
+    (evidence,) = study.evidence(claim)
+    assert list(evidence.each()) == judged_on
+
+
+def test_a_claim_that_the_paper_reverses_on_our_sets_says_so(study_of, monkeypatch):
     """Table 1's ECE on Flowers102: UC-TPT 3.97, O-TPT 3.87. On average UC-TPT's is lower."""
     (claim,) = [one for one in CLAIMS if (one.item, one.against) == ("Table 1", "o-tpt")]
     study = study_of({"flowers102": 12})
+    measure(monkeypatch, 0.2)
     assert study.wording(claim) == (
         "The reverse of “UC-TPT has a lower ECE than O-TPT”, as the paper itself has it on our "
         "sets, by the published amount, which is too small to tell from a tie"

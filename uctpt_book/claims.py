@@ -42,10 +42,17 @@ CLAIMS = (
     ),
     _beats("Table 1", "", "main", "tpt", "table-01"),
     _beats("Table 1", "", "main", "o-tpt", "table-01"),
-    _beats("Table 1", "", "main", "a-tpt", "table-01"),
+    Claim(
+        "UC-TPT has a lower ECE than A-TPT as released",
+        "main",
+        "uc-tpt",
+        "a-tpt-released",  # Table 1's figures fit this sign, and not that of A-TPT's slides.
+        item="Table 1",
+        printed=_methods("table-01", "uc-tpt", "a-tpt"),
+    ),
     _beats("Table 1", "", "main", "zero-shot", "table-01"),
     Claim(
-        "UC-TPT keeps zero-shot's accuracy",
+        "UC-TPT is more accurate than zero-shot",
         "main",
         "uc-tpt",
         "zero-shot",

@@ -32,20 +32,18 @@ def side_by_side(shelf: Shelf, results: Results, rows: dict[str, str] = ROWS) ->
 def table_1(shelf: Shelf) -> str:
     """Markdown: our Table 1 beside the paper's, under its caption. A subset's ECE is left out."""
     results = _best_evidence(shelf)
-    table = side_by_side(shelf, results)
-    if not results.is_complete:
-        table = table.drop(columns="ECE, ours")
-        table["Overconfidence, ours"] = [results.interval(row, "gap").value for row in ROWS]
+    if results.is_complete:
+        table, note = _by_set(shelf, results), ": ours, with the paper's in brackets"
+    else:
+        table, note = _means_of_subsets(shelf, results), f", for {_sets(results)}"
     rows = [["Method", *table], ["---"] * (1 + table.shape[1])]
-    rows += [[written(row), *(f"{value:.1f}" for value in table.loc[row])] for row in ROWS]
-    sets = [written(name) for name in results.each()]
-    means = f", as means over {joined(sets)}" if len(sets) > 1 else ""
-    caption = f"*In percent{means}. {results.source}*"
+    rows += [[written(row), *table.loc[row]] for row in ROWS]
+    caption = f"*In percent{note}. {results.source}*"
     return "\n".join([*(f"| {' | '.join(row)} |" for row in rows), "", caption])
 
 
 def effects_figure(study: Shelf) -> Figure:
-    """The figures of :func:`table_1`, drawn."""
+    """The figures of :func:`table_1`, drawn as means over its sets."""
     results = _best_evidence(study)
     return (_draw_complete_sets if results.is_complete else _draw_subsets)(study, results)
 
@@ -55,6 +53,29 @@ def _best_evidence(shelf: Shelf) -> Results:
     cells = published(TABLES["ViT-B-16"], shelf.published_folder)
     results = on_printed_sets(shelf.clip("main"), cells)
     return results.on_complete_sets() or results
+
+
+def _sets(results: Results) -> str:
+    """Such as "EuroSAT", or "the mean of Flowers102 and EuroSAT"."""
+    names = [written(name) for name in results.each()]
+    return f"the mean of {joined(names)}" if len(names) > 1 else names[0]
+
+
+def _by_set(shelf: Shelf, results: Results) -> pd.DataFrame:
+    """Each set's accuracy and ECE, as "ours (the paper's)"."""
+    columns = {}
+    for name, one in results.each().items():
+        text = side_by_side(shelf, one).map("{:.1f}".format)
+        for heading, label in {"Accuracy": "accuracy", "ECE": "ECE"}.items():
+            ours, theirs = text[f"{heading}, ours"], text[f"{heading}, paper"]
+            columns[f"{written(name)} {label}"] = ours + " (" + theirs + ")"
+    return pd.DataFrame(columns)
+
+
+def _means_of_subsets(shelf: Shelf, results: Results) -> pd.DataFrame:
+    table = side_by_side(shelf, results).drop(columns="ECE, ours")
+    table["Overconfidence, ours"] = [results.interval(row, "gap").value for row in ROWS]
+    return table.map("{:.1f}".format)
 
 
 def _draw_complete_sets(study: Shelf, results: Results) -> Figure:
@@ -67,8 +88,8 @@ def _draw_complete_sets(study: Shelf, results: Results) -> Figure:
         axis.plot(theirs, places, "D", color="black", fillstyle="none")
         axis.scatter(ours, places, color=colours)
         axis.set(xlabel=f"{heading} (%)", yticks=places, yticklabels=list(map(written, ROWS)))
-    sets = joined([written(name) for name in results.each()])
-    figure.suptitle(f"{sets}: published (diamonds) and ours (dots)", fontsize="medium")
+    title = f"Published (diamonds) and ours (dots),\nfor {_sets(results)}"
+    figure.suptitle(title, fontsize="medium")
     return figure
 
 

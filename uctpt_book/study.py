@@ -62,7 +62,8 @@ class Study(Shelf):
         if not claim.printed:
             return found
         cells = published(claim.printed.table, self.published_folder)
-        return [on_printed_sets(results, cells) for results in found]
+        found = [on_printed_sets(results, cells) for results in found]
+        return [claim.without_needless_subsets(one, self.published_folder) for one in found]
 
     def published(
         self, name: str, what: str, metrics: Sequence[str] | None = None, model: str | None = None

@@ -17,6 +17,7 @@ REPRODUCES, FAILS = "Reproduces", "Does not reproduce"
 TOO_FEW, NOT_TESTED = "Too few images to tell", "Not tested"
 # In points. Twice the largest standard deviation over seeds in the paper's Table 14.
 SEED_MARGIN = 0.6
+FEWEST_COMPLETE_SETS = 2  # On one set alone, the seed can move a difference past that margin.
 # Measures of one value for each image, beside the metrics. name: what to call it, and digits
 PER_IMAGE = {
     "errors": ("Confidence on errors", 1),
@@ -149,6 +150,16 @@ class Claim:
         has_them_all = self.splits_are_known and results.is_complete
         return is_comparable and has_them_all and self.metric in ("accuracy", "ece")
 
+    def without_needless_subsets(self, results: Results, folder: Path) -> Results:
+        """The complete sets alone if they can decide this claim, and otherwise all of ``results``.
+
+        One small subset in a mean would widen its interval until it decided nothing.
+        """
+        complete = results.on_complete_sets()
+        if complete is None or len(complete.each()) < FEWEST_COMPLETE_SETS:
+            return results
+        return complete if self.has_the_papers_images(complete, folder) else results
+
     def outcome(self, results: Results, folder: Path) -> str:
         """The verdict. ``folder`` has the published tables.
 
@@ -159,7 +170,7 @@ class Claim:
         ours, theirs = self.difference(results), self.published(folder, results)
         printed = theirs.first - theirs.second if theirs else None
         if printed is not None and self.has_the_papers_images(results, folder):
-            return REPRODUCES if abs(ours.value - printed) <= SEED_MARGIN else FAILS
+            return REPRODUCES if _is_near(ours.value, printed) else FAILS
         if (direction := self.direction(results)) != "unresolved":
             return REPRODUCES if direction == self._papers_direction(theirs) else FAILS
         return TOO_FEW if printed is None or ours.low <= printed <= ours.high else FAILS
@@ -170,9 +181,7 @@ class Claim:
         if self._papers_direction(theirs) != self.expected:
             text = f"The reverse of “{text}”, as the paper itself has it on our sets"
         if theirs and self.has_the_papers_images(results, folder):
-            text += ", by the published amount"
-            if abs(theirs.first - theirs.second) <= SEED_MARGIN:
-                text += ", which is too small to tell from a tie"
+            text += _about_size(self.difference(results).value, theirs.first - theirs.second)
         return text
 
     def _papers_direction(self, theirs: Figures | None) -> str:
@@ -192,3 +201,19 @@ class Claim:
             chosen = ~start.correct & (start.confidence > CONFIDENT)
             return 100 * frame.confidence[chosen].to_numpy()
         return frame[self.metric].to_numpy(float)
+
+
+def _is_near(one: float, other: float) -> bool:
+    """Whether a change of seed could explain the gap between two figures."""
+    return abs(one - other) <= SEED_MARGIN
+
+
+def _about_size(ours: float, printed: float) -> str:
+    """How a claim ends if its size is judged, with a warning where the verdict could mislead."""
+    ending = ", by the published amount"
+    if _is_near(ours, printed):
+        return (
+            f"{ending}, which is too small to tell from a tie" if _is_near(printed, 0) else ending
+        )
+    has_the_direction = ours * printed > 0 and not _is_near(ours, 0)
+    return f"{ending} (the direction does hold)" if has_the_direction else ending
