@@ -205,11 +205,12 @@ assert ece_off.flowers102[main_text].min() > 3 * SEED_MARGIN
 assert accuracy_off.flowers102[main_text].max() < -3 * SEED_MARGIN
 assert abs(ece_off.flowers102[printed]) < SEED_MARGIN < ece_off.flowers102[repaired]
 assert accuracy_off.flowers102[[repaired, printed]].between(-1, 0).all()
+assert their_ece.flowers102["uc-tpt"] > their_ece.flowers102[["zero-shot", "o-tpt"]].max()
 assert on_flowers[READINGS].min() > on_flowers[["zero-shot", "o-tpt"]].max()
 study.finding(
     f"**On Flowers102, the main text's UC-TPT does not reproduce.** Its ECE is {ece_off.flowers102['uc-tpt']:.1f} points above the published one, "
     f"and its accuracy {-accuracy_off.flowers102['uc-tpt']:.1f} below. The appendix's comes close: its ECE matches as printed, and is "
-    f"{ece_off.flowers102[repaired]:.1f} points too high with our repairs. None of the four versions has an ECE as low as O-TPT's or zero-shot's."
+    f"{ece_off.flowers102[repaired]:.1f} points too high with our repairs. None of the four versions has an ECE as low as O-TPT's or zero-shot's, but nor has the paper's."
 )
 
 matching = ["uc-tpt", repaired, printed]
@@ -233,10 +234,11 @@ study.finding(
 #
 # The paper's Table 1 gives UC-TPT the lowest ECE as a mean over its ten sets, and also as a mean over these two.
 # The table below subtracts each rival's mean ECE from UC-TPT's, so a negative figure favours UC-TPT.
+# A-TPT has its released sign here, since that is the one that Table 1 fits.
 
 # %% tags=["hide-input"]
 mean_ece, their_mean = ece.mean(axis=1), their_ece.mean(axis=1)
-others = ["zero-shot", "tpt", "c-tpt", "o-tpt", "a-tpt-released"]
+others = ["zero-shot", "tpt", "r-tpt", "c-tpt", "o-tpt", "a-tpt-released"]
 ahead = {"Published": their_mean["uc-tpt"] - their_mean[others]}
 ahead = pd.DataFrame(ahead | {row: mean_ece[row] - mean_ece[others] for row in READINGS}).T
 show(ahead, f"UC-TPT's ECE minus each rival's, in points. {complete.source}")
@@ -244,14 +246,14 @@ show(ahead, f"UC-TPT's ECE minus each rival's, in points. {complete.source}")
 assert their_mean.idxmin() == "uc-tpt"
 assert mean_ece[main_text].min() > mean_ece[["zero-shot", "c-tpt", "o-tpt"]].max() + SEED_MARGIN
 assert ahead.loc[[repaired, printed], ["zero-shot", "o-tpt"]].abs().max(axis=None) < SEED_MARGIN
-assert ahead.loc[READINGS, ["tpt", "a-tpt-released"]].max(axis=None) < 0
+assert ahead.loc[READINGS, ["tpt", "r-tpt", "a-tpt-released"]].max(axis=None) < 0
 missed = ahead["o-tpt"][READINGS] - ahead["o-tpt"]["Published"]
 assert SEED_MARGIN < missed.min() == missed[printed] < SEED_MARGIN + 0.2
 study.finding(
-    f"**No version has the published lead over O-TPT.** The paper has UC-TPT {-ahead['o-tpt']['Published']:.1f} points ahead. The main text's is "
+    f"**No version has the published lead over O-TPT.** The paper has UC-TPT {-ahead['o-tpt']['Published']:.1f} points ahead. The main text's, repaired, is "
     f"{ahead['o-tpt']['uc-tpt']:.1f} behind, and also trails zero-shot and C-TPT. The appendix's two versions tie with O-TPT and zero-shot. "
     f"The one as printed falls {missed[printed]:.1f} short of the published lead, against our margin of {SEED_MARGIN}, so another seed might pass it. "
-    "All four are ahead of TPT and of A-TPT as released."
+    "All four are ahead of TPT, R-TPT and A-TPT as released."
 )
 
 # %% [markdown]
@@ -343,6 +345,7 @@ most = moved.abs().max()
 (before,), (after,) = (one.each()["eurosat"].scores("zero-shot") for one in (fixed, decoded))
 assert list(before.paths) == list(after.paths)
 changed = (before.probabilities.argmax(1) != after.probabilities.argmax(1)).mean()
+assert (round(most.flowers102, 1), round(most.caltech101, 1)) == (0.4, 0.8)  # as on the front page
 assert most.flowers102 < 0.5 < SEED_MARGIN < most.caltech101 < 1 and round(most.eurosat) == 3
 assert ece_off.flowers102["uc-tpt"] > 4 * most.flowers102
 study.finding(
@@ -485,7 +488,7 @@ study.finding(
 #
 # The images are sorted into bins by confidence. Each bar is the accuracy in one bin, under the number of its
 # images. Where it stays below the bin's dash, the method is more confident than it is right. Here and in
-# Figure 4a every image counts once, so the set with the most images dominates. The tables weigh the sets equally.
+# Figure 4a every image counts once, so our small sample of EuroSAT counts for little. The tables weigh the sets equally.
 
 # %% tags=["hide-input"]
 methods = ["zero-shot", "tpt", "a-tpt", "o-tpt", "c-tpt", "uc-tpt"]
@@ -560,6 +563,17 @@ study.claims("Figure 4a")
 # %% tags=["hide-input"]
 study.claims("Figure 15")
 
+on_errors = {
+    row: 100 * sets["caltech101"].frame(row).query("not correct").confidence.mean()
+    for row in ("uc-tpt", "a-tpt", "a-tpt-released")
+}
+assert on_errors["uc-tpt"] > on_errors["a-tpt"] > on_errors["a-tpt-released"]
+study.finding(
+    "We have all of Caltech101, but its errors are few, so the interval stays wide. On these very images, "
+    f"UC-TPT's errors have a mean confidence of {on_errors['uc-tpt']:.0f}%. That is above A-TPT's, "
+    f"which is {on_errors['a-tpt']:.0f}% as described and {on_errors['a-tpt-released']:.0f}% with the released sign."
+)
+
 # %% [markdown]
 # ### Table 6
 #
@@ -617,7 +631,7 @@ stored = study.stored.clip("main")
 is_near = ece_off.loc[READINGS].abs() <= SEED_MARGIN
 assert is_near.all(axis=1).tolist() == [False, False, False, True]
 study.finding(
-    "**UC-TPT has a lower ECE than its rivals on Caltech101, but not on Flowers102 or as a mean over the two.** That mean is "
+    "**UC-TPT has the lowest ECE on Caltech101, as published. But it is far above its published ECE on Flowers102, which costs it its lead as a mean over the two.** That mean is "
     f"{mean_ece['uc-tpt']:.1f}, against {mean_ece['o-tpt']:.1f} for O-TPT and {mean_ece['zero-shot']:.1f} for zero-shot. Other readings of the paper put it between "
     f"{mean_ece[READINGS].min():.1f} and {mean_ece[READINGS].max():.1f}. It matches the published ECE on both sets only in a version whose answers do not depend on the gate. "
     f"EuroSAT stays open, since we have only {stored.images - complete.images:,} of its images."

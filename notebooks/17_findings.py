@@ -3,7 +3,7 @@
 #
 # CLIP classifies an image from nothing but the names of the classes, in a prompt such as "a photo of a cat".
 # *Test-time prompt tuning* (TPT) takes one gradient step on that prompt for each image, to make CLIP surer about 64
-# random crops of it. That leaves CLIP overconfident. R-TPT, C-TPT, O-TPT and A-TPT are variants of TPT. The last three add to its loss
+# random crops of it. That often leaves CLIP overconfident. R-TPT, C-TPT, O-TPT and A-TPT are variants of TPT. The last three add to its loss
 # a *regulariser*, which is a penalty that pushes the classes apart.
 #
 # *Uncertainty-calibrated* TPT (UC-TPT) has a *gate*, which gives an uncertain crop less weight. It also aims for less than full certainty, and has a regulariser of its own.
@@ -23,7 +23,7 @@
 #
 # - **UC-TPT's lead in ECE, as a mean over Flowers102 and Caltech101.** The paper has 3.5% there, against 4.3% for O-TPT and 4.1% for plain CLIP.
 #   [We measure 5.5%](09_main_results.ipynb#the-main-claim-on-two-sets), against 3.8% and 3.9%. Our miss comes from Flowers102, where we have 7.8% and the paper 4.0%.
-#   With the appendix's regulariser, UC-TPT does better, but only ties with those two.
+#   With the appendix's regulariser, UC-TPT does better, but only ties with O-TPT and plain CLIP. We ran one seed, and with another that version might come near the published lead.
 # - The paper has UC-TPT a little more accurate than plain CLIP on both sets. We find it 2.8 points less accurate on Flowers102, and 0.5 on Caltech101.
 # - The paper says that UC-TPT has a better [log-likelihood](09_main_results.ipynb#table-7) than O-TPT. We find it worse on both sets.
 #   Of the other versions, only the appendix's as printed is better, and only on Caltech101.
@@ -34,20 +34,20 @@
 #
 # **What reproduces**
 #
-# - **UC-TPT's low ECE on Caltech101.** [We measure 3.2%](09_main_results.ipynb#the-tuned-methods) against the paper's 3.0%, and both are below every rival's.
+# - **UC-TPT's low ECE on Caltech101.** [We measure 3.2%](09_main_results.ipynb#the-tuned-methods) against the paper's 3.0%, and no rival's is as low, in our run or in the paper.
 #   But plain CLIP is too *unsure* of itself on that set, so this does not show that UC-TPT cures overconfidence.
 # - **UC-TPT's ECE on both sets, with the appendix's regulariser as printed.** It is within half a point of the paper's on each.
 #   But that is no evidence that the gate helps: this version gives the same answers and the same ECE when we drop everything but its regulariser.
 #   And the authors may not have run it: their account of the running time [fits the main text's regulariser](15_what_holds.ipynb#a-third-form-of-the-regulariser).
 # - The other methods' ECEs, with A-TPT as its released script runs it. On both sets, each is within half a point of the published one.
-# - UC-TPT is less overconfident than TPT. Both are more overconfident than plain CLIP, but over our three sets UC-TPT adds [about half as much](09_main_results.ipynb#section-4) as TPT.
+# - As a mean over our three sets, UC-TPT is less overconfident than TPT. Both are more overconfident than plain CLIP, but UC-TPT adds [about half as much](09_main_results.ipynb#section-4) as TPT.
 # - UC-TPT softens confident errors, though by less than published. Where plain CLIP is wrong but over 80% sure about EuroSAT's satellite images, it
 #   [lowers the mean confidence](09_main_results.ipynb#table-6) from 88% to 68%. The paper reaches 57%.
 #
 # **What we could not settle**
 #
 # - Whether UC-TPT has the [lowest ECE on average](09_main_results.ipynb#table-1) over all ten sets, which is the paper's main claim.
-#   The other eight could outweigh our two, and our sample of EuroSAT is too small to measure an ECE.
+#   The other eight could outweigh our two. The published lead over O-TPT is much larger on EuroSAT, where our sample is too small to measure an ECE.
 # - Most of the other claims also need more images, or datasets and weights that we lack.
 
 # %% tags=["hide-cell"]
@@ -96,7 +96,7 @@ if not study.only_stored:
 say(table_1(study))
 draw(
     effects_figure(study),
-    "A-TPT as described and the main text's two versions of UC-TPT miss the published ECE."
+    "As a mean over the two sets, three rows miss the published ECE: A-TPT as described, and the main text's two versions of UC-TPT."
     if study.only_stored
     else "The table's figures.",
     ALT,
@@ -134,6 +134,8 @@ for table, ece, loss in ((flowers, 7.8, 2.8), (caltech, 3.2, 0.5)):
         < ours["a-tpt"] - theirs["a-tpt"]
     )
 assert set(caltech.drop(READINGS[1:]).filter(like="ECE").idxmin()) == {"uc-tpt"}
+in_paper = side_by_side(study.stored, main.each()["eurosat"])["ECE, paper"]
+assert in_paper["o-tpt"] - in_paper["uc-tpt"] > 5
 assert sets["caltech101"].interval("zero-shot", "gap").high < 0
 nll = {(name, row): sets[name].direction(row, "nll", "o-tpt") for name in sets for row in READINGS}
 assert [nll[name, "uc-tpt"] for name in sets] == ["higher", "higher"]
@@ -161,30 +163,30 @@ assert SEED_MARGIN == 0.6
 # - **Prompts that never see the image nearly match four methods' published ECEs.** The regularisers of C-TPT, O-TPT, A-TPT's script and UC-TPT's appendix
 #   ignore the image, so one step on such a regulariser alone gives a *fixed prompt*. That is as fast as plain CLIP, and unlike the methods themselves, we could run it
 #   on all three test sets in full. As a mean over the three, each prompt's ECE is within [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of its
-#   method's published ECE. Plain CLIP's is lower still. A-TPT's fixed prompt also matches its published mean accuracy. The other three are up to 2.5 points less accurate than published, mostly on EuroSAT.
+#   method's published ECE. None is as low as plain CLIP's. A-TPT's fixed prompt also matches its published mean accuracy. The other three are up to 2.5 points less accurate than published, mostly on EuroSAT.
 # - **The regulariser does more than the gate to soften EuroSAT's confident errors**, though the paper credits the gate.
 #   Their mean confidence [falls from 88% to 81%](15_what_holds.ipynb#what-softens-the-confident-errors) with the gate alone,
 #   to 73% with the regulariser alone, and to 68% with both.
 # - **The paper seems to use two versions of A-TPT.** Its Table 1 [fits A-TPT's released script](15_what_holds.ipynb#the-sign-of-a-tpt),
 #   which pulls the classes together. Its Table 13 fits A-TPT as described, which pushes them apart.
 # - **Results on EuroSAT depend on the JPEG decoder.** Our tuned methods ran with the one that comes inside Pillow. The paper probably used libjpeg 9, as C-TPT's and O-TPT's code does. Switching to that moves the accuracy gap
-#   between a fixed prompt and plain CLIP by [up to 3 points](09_main_results.ipynb#does-the-decoder-cancel-out). On our two complete sets the gap moves by under a point.
+#   between a fixed prompt and plain CLIP by [up to 3 points](09_main_results.ipynb#does-the-decoder-cancel-out). Gaps in accuracy or ECE move by up to 0.8 points on Caltech101, and 0.4 on Flowers102.
 #
 # ## How we judge a claim
 #
 # Most claims say that one method has a lower figure than another.
 #
 # - **On a complete test set** we have the paper's own images, so sampling them adds no error.
-#   The claim *reproduces* if our difference between the two methods is within 0.6 points of the published one, and otherwise *does not reproduce*. That margin
+#   A claim about accuracy or ECE *reproduces* if our difference between the two methods is within 0.6 points of the published one, and otherwise *does not reproduce*. That margin
 #   is twice the largest standard deviation over seeds in the paper's Table 14.
 #   [Our own seeds](11_prompts_and_seeds.ipynb#finding) vary enough that another could turn a near miss into a pass.
-#   If we have two or more complete sets, we judge a claim about accuracy or ECE on those, and leave out any samples.
-# - **On a subset**, or where the paper does not say which images it used, we use the 95% interval of our difference. This mainly tests the direction: the claim *reproduces* if the interval lies on
+#   If we have two or more complete sets, we judge the claim on those, and leave out any samples.
+# - **On a subset**, for any other measure, or where the paper does not say which images it used, we use the 95% interval of our difference. This mainly tests the direction: the claim *reproduces* if the interval lies on
 #   the paper's side of zero. It *does not reproduce* if the interval lies on the other side, or includes zero
 #   but not the published difference. Otherwise we have *too few images to tell*, which is no evidence
 #   against it.
 #
-# Where the paper prints a figure for each of several datasets, our verdict covers those of them that we ran. If it has UC-TPT ahead on average but behind on those sets,
+# Where the paper prints a figure for each of several datasets, we compare with its figures for the sets that we judge on. If it has UC-TPT ahead on average but behind on those sets,
 # we test that it is behind, and word the claim so. The paper's ablations are means over several sets,
 # and we judge them on whichever sets we ran. Usually that is EuroSAT alone, even where the paper's mean leaves it out.
 # A claim about one particular dataset is *not tested* unless we ran it there.
@@ -241,5 +243,5 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
 # UC-TPT has no public code, so all of this tests our reading of the paper. No setting was tuned on
 # these labels. The intervals are
 # not corrected for the number of claims. Each complete set ran with one seed. Our tuned methods ran with pip's JPEG decoder, which is probably not the paper's.
-# That [matters on EuroSAT](09_main_results.ipynb#does-the-decoder-cancel-out), and so for any verdict that rests on that set. The published tables also differ from each other in places, which
+# That [matters on EuroSAT](09_main_results.ipynb#does-the-decoder-cancel-out), and so for any verdict that rests on that set. On Caltech101 it could decide a near miss. The published tables also differ from each other in places, which
 # [Do the published tables agree?](16_published.ipynb) lists.
