@@ -305,7 +305,7 @@ for row in (printed, repaired):
         (a.probabilities.argmax(1) == b.probabilities.argmax(1)).sum() for a, b in pairs
     )
 assert same[printed] == complete.images
-assert (both("uc-tpt", "ece").loc["ours", list(sets)] - ece.loc[printed]).abs().max() < 0.1
+assert (both("uc-tpt", "ece").loc["ours", list(sets)] - ece.loc[printed]).abs().max() < 0.05
 study.finding(
     "**The one version of UC-TPT that matches the published ECE on both sets acts as its fixed prompt does.** With the appendix's "
     f"regulariser as printed, the whole method gives the fixed prompt's answer for every one of the {complete.images:,} images of Flowers102 and Caltech101. Even with our repairs it does so for "
