@@ -47,6 +47,7 @@ import pandas as pd
 import uctpt_core as uctpt
 from uctpt_book import plots
 from uctpt_book.agreement import PublishedFigures
+from uctpt_book.claims import CLAIMS
 from uctpt_book.display import draw, show
 from uctpt_book.headline import READINGS, side_by_side
 from uctpt_book.means import mean_text
@@ -204,7 +205,7 @@ on_flowers, on_caltech = ece.flowers102, ece.caltech101
 assert ece_off.flowers102[main_text].min() > 3 * SEED_MARGIN
 assert accuracy_off.flowers102[main_text].max() < -3 * SEED_MARGIN
 assert abs(ece_off.flowers102[printed]) < SEED_MARGIN < ece_off.flowers102[repaired]
-assert accuracy_off.flowers102[[repaired, printed]].between(-1, 0).all()
+assert abs(accuracy_off.flowers102[repaired]) < SEED_MARGIN < -accuracy_off.flowers102[printed] < 1
 assert their_ece.flowers102["uc-tpt"] > their_ece.flowers102[["zero-shot", "o-tpt"]].max()
 assert on_flowers[READINGS].min() > on_flowers[["zero-shot", "o-tpt"]].max()
 study.finding(
@@ -297,13 +298,13 @@ study.finding(
     f"{lost.min():.1f} to {lost.max():.1f} points below the published one, mostly on EuroSAT."
 )
 
-same = {}
-for row in (printed, repaired):
-    pairs = [(*fixed.each()[name].scores("uc-tpt"), *one.scores(row)) for name, one in sets.items()]
-    assert all(list(alone.paths) == list(full.paths) for alone, full in pairs)
-    same[row] = sum(
-        (a.probabilities.argmax(1) == b.probabilities.argmax(1)).sum() for a, b in pairs
-    )
+same, fixed_sets = {printed: 0, repaired: 0}, fixed.each()
+for name, one in sets.items():
+    (alone,) = fixed_sets[name].scores("uc-tpt")
+    for row in same:
+        (full,) = one.scores(row)
+        assert list(full.paths) == list(alone.paths)
+        same[row] += (full.probabilities.argmax(1) == alone.probabilities.argmax(1)).sum()
 assert same[printed] == complete.images
 assert (both("uc-tpt", "ece").loc["ours", list(sets)] - ece.loc[printed]).abs().max() < 0.05
 study.finding(
@@ -563,9 +564,9 @@ study.claims("Figure 4a")
 # %% tags=["hide-input"]
 study.claims("Figure 15")
 
+(claim,) = [one for one in CLAIMS if one.item == "Figure 15"]
 on_errors = {
-    row: 100 * sets["caltech101"].frame(row).query("not correct").confidence.mean()
-    for row in ("uc-tpt", "a-tpt", "a-tpt-released")
+    row: claim.level(sets["caltech101"], row) for row in ("uc-tpt", "a-tpt", "a-tpt-released")
 }
 assert on_errors["uc-tpt"] > on_errors["a-tpt"] > on_errors["a-tpt-released"]
 study.finding(
@@ -629,6 +630,7 @@ study.finding(
 # %% tags=["hide-input"]
 stored = study.stored.clip("main")
 is_near = ece_off.loc[READINGS].abs() <= SEED_MARGIN
+assert not stored.is_complete
 assert is_near.all(axis=1).tolist() == [False, False, False, True]
 study.finding(
     "**UC-TPT has the lowest ECE on Caltech101, as published. But it is far above its published ECE on Flowers102, which costs it its lead as a mean over the two.** That mean is "

@@ -312,8 +312,9 @@ study.finding(
 table_1, released, table_13, slides = a_tpt.values()
 matched = max((table_1 - released).abs().mean(), (table_13 - slides).abs().mean())
 crossed = min((table_1 - slides).abs().mean(), (table_13 - released).abs().mean())
-flowers = side_by_side(study, study.stored.clip("main").each()["flowers102"])
-caltech = side_by_side(study, study.stored.clip("main").each()["caltech101"])["ECE, ours"]
+sets = study.stored.clip("main").each()
+flowers = side_by_side(study, sets["flowers102"])
+caltech = side_by_side(study, sets["caltech101"])["ECE, ours"]
 accuracy, in_table_1 = flowers["Accuracy, ours"], flowers["Accuracy, paper"]["a-tpt"]
 assert 4 * matched < crossed
 assert abs(caltech["a-tpt-released"] - table_1.caltech101) < SEED_MARGIN

@@ -23,7 +23,7 @@
 #
 # - **UC-TPT's lead in ECE, as a mean over Flowers102 and Caltech101.** The paper has 3.5% there, against 4.3% for O-TPT and 4.1% for plain CLIP.
 #   [We measure 5.5%](09_main_results.ipynb#the-main-claim-on-two-sets), against 3.8% and 3.9%. Our miss comes from Flowers102, where we have 7.8% and the paper 4.0%.
-#   With the appendix's regulariser, UC-TPT does better, but only ties with O-TPT and plain CLIP. We ran one seed, and with another that version might come near the published lead.
+#   With the appendix's regulariser, UC-TPT does better, but only ties with O-TPT and plain CLIP. We ran one seed, and with another the appendix's as printed might come near the published lead.
 # - The paper has UC-TPT a little more accurate than plain CLIP on both sets. We find it 2.8 points less accurate on Flowers102, and 0.5 on Caltech101.
 # - The paper says that UC-TPT has a better [log-likelihood](09_main_results.ipynb#table-7) than O-TPT. We find it worse on both sets.
 #   Of the other versions, only the appendix's as printed is better, and only on Caltech101.
@@ -124,10 +124,9 @@ for table, ece, loss in ((flowers, 7.8, 2.8), (caltech, 3.2, 0.5)):
     assert round(table["ECE, ours"]["uc-tpt"], 1) == ece
     assert round(ours["zero-shot"] - ours["uc-tpt"], 1) == loss
     assert theirs["uc-tpt"] > theirs["zero-shot"]
-    assert (table["ECE, ours"] - table["ECE, paper"]).drop(
-        ["a-tpt", *READINGS[:3]]
-    ).abs().max() < 0.5
-    assert ours["r-tpt"] > theirs["r-tpt"] + SEED_MARGIN
+    off = (table["ECE, ours"] - table["ECE, paper"]).abs()
+    assert off.drop(["a-tpt", *READINGS[:3]]).max() < 0.5
+    assert ours["r-tpt"] > theirs["r-tpt"] + 1
     assert (
         abs(ours["a-tpt-released"] - theirs["a-tpt"])
         < SEED_MARGIN

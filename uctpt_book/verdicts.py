@@ -211,9 +211,9 @@ def _is_near(one: float, other: float) -> bool:
 def _about_size(ours: float, printed: float) -> str:
     """How a claim ends if its size is judged, with a warning where the verdict could mislead."""
     ending = ", by the published amount"
-    if _is_near(ours, printed):
-        return (
-            f"{ending}, which is too small to tell from a tie" if _is_near(printed, 0) else ending
-        )
-    has_the_direction = ours * printed > 0 and not _is_near(ours, 0)
-    return f"{ending} (the direction does hold)" if has_the_direction else ending
+    reproduces = _is_near(ours, printed)
+    if reproduces and _is_near(printed, 0):
+        return f"{ending}, which is too small to tell from a tie"
+    if not reproduces and ours * printed > 0 and not _is_near(ours, 0):
+        return f"{ending} (the direction does hold)"
+    return ending
