@@ -31,17 +31,19 @@ colab: $(INSTALLED)  ## Ask pip whether the notebooks' first cell can install on
 	$(BIN)/python -m tools.colab --check
 
 # In the order in which they matter. Whatever is already stored is passed over.
+# For record and verify, DECODED is a data root with libjpeg 9's pixels (book/from_tpt.md).
 IN_ORDER := fixed-prompts tda mixed-precision table-1 clip-ablations ablation-streams table-6 \
 	strangers active-classes table-14 table-10 further-sets unseen tuned-tokens
 
 record: $(INSTALLED)  ## Go on recording CLIP on the CPU; DATA is a root with the complete sets.
+	$(if $(DECODED),$(BIN)/uctpt record table-1-libjpeg-9 --device cpu --data-root $(DECODED))
 	$(BIN)/uctpt record $(IN_ORDER) --device cpu --data-root $(DATA)
 
 gpu:  ## On a GPU: its tests, float16 against float32, and the benchmark. It installs nothing.
 	$(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON)) -m tools.gpu
 
 verify: $(INSTALLED)  ## Recompute a sample of the stored CPU records; DATA is the data root.
-	$(BIN)/python -m tools.verify $(DATA)
+	$(BIN)/python -m tools.verify $(DATA) $(DECODED)
 
 mutants: $(INSTALLED)  ## Break a copy of the core in known ways; a test must notice each.
 	$(BIN)/python -m tools.mutants

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import uctpt_core as uctpt
 from conftest import write_images, write_split
@@ -58,5 +59,19 @@ def test_a_complete_run_is_not_begun_on_part_of_its_set(tmp_path):
     write_split(tmp_path / "eurosat/split_zhou_EuroSAT.json", rows)
     recorder = Recorder("cpu", tmp_path / "out", tmp_path)
     assert "has 2 of eurosat's 8,100 test images" in recorder.record(["table-1"])[-1]
-    assert recorder.status(["table-1"]).wanted.tolist() == [2463, 2465, 8100]
+    assert recorder.status(["table-1"]).wanted.tolist() == [2463, 2465, 150]
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.filterwarnings("ignore:.*should have")
+def test_the_run_on_libjpeg_9s_pixels_is_not_begun_on_jpegs(tmp_path):
+    write_images(tmp_path / "eurosat/2750", ["a/0.jpg", "b/0.jpg"])
+    rows = [["a/0.jpg", 0, "a"], ["b/0.jpg", 1, "b"]]
+    write_split(tmp_path / "eurosat/split_zhou_EuroSAT.json", rows)
+    recorder, name = Recorder("cpu", tmp_path / "out", tmp_path), ["table-1-libjpeg-9"]
+    assert "needs their decoded copy" in recorder.record(name)[0]
+    for file in tmp_path.rglob("*.jpg"):
+        Image.open(file).copy().save(file, "PNG")
+    assert "has 2 of eurosat's 8,100 test images" in recorder.record(name)[0]
+    assert recorder.status(name).wanted.tolist() == [8100]
     assert not (tmp_path / "out").exists()

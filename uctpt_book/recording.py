@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+from PIL import Image
 
 import uctpt_core as uctpt
 from uctpt_book.bench.suite import Result, run_case
@@ -18,7 +19,7 @@ from uctpt_book.bench.workload import Workload
 from uctpt_book.everyday import everyday, known_and_strangers
 from uctpt_book.experiments import CONFIDENT, COSTS, EXPERIMENTS, PROFILES, Variant
 from uctpt_book.jobs import Job, jobs_of
-from uctpt_book.reproduction import FIXED_PROMPTS, REPRODUCTION
+from uctpt_book.reproduction import FIXED_PROMPTS, REPRODUCTION, is_on_libjpeg_9
 from uctpt_book.sealing import seal
 from uctpt_core.data.catalogue import DATASETS
 from uctpt_core.data.dataset import Dataset, balanced_order
@@ -288,8 +289,20 @@ class Recorder:
                     shutil.rmtree(job.folder / "memory", ignore_errors=True)
 
 
+def _check_is_decoded(dataset: Dataset) -> None:
+    """Raise ``MissingDataset`` unless this is a copy from ``tools/decode_jpegs.py``: all PNGs."""
+    with Image.open(dataset.folder / dataset.items[0].path) as image:
+        if image.format != "PNG":
+            raise MissingDataset(
+                f"{dataset.folder} has JPEGs, and a run on libjpeg 9's pixels needs their "
+                "decoded copy. book/from_tpt.md says how to make one."
+            )
+
+
 def _check_has_the_images(dataset: Dataset, job: Job) -> None:
     """Raise ``MissingDataset`` unless the job can go on with the images that are here."""
+    if is_on_libjpeg_9(job.folder):
+        _check_is_decoded(dataset)
     # A part of a set would give another subset than the one that a run has begun on.
     if job.complete and len(dataset.items) < (dataset.full_size or 0):
         raise MissingDataset(

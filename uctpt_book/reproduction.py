@@ -5,6 +5,7 @@ Every run has 64 views and the paper's settings, and nothing is tuned on these l
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 from uctpt_book.experiments import ALL_PAIRS, EXPERIMENTS, Variant, variant
 from uctpt_book.precision import EXACT, RESEEDED
@@ -12,6 +13,7 @@ from uctpt_core.data.catalogue import PACS
 from uctpt_core.method.presets import PAPER_METHODS, preset
 
 FIXED_PROMPTS, PRECISION_CHECK = "fixed-prompts", "mixed-precision"
+LIBJPEG_9 = "libjpeg-9"  # the JPEG decoder that the paper probably used; see book/from_tpt.md
 COMPLETE_SETS = ("flowers102", "caltech101", "eurosat")
 # Of these we have Pets' training images, and ImageNet's first thousand of the validation set.
 ONLY_IN_PART = {"pets": 296, "imagenet": 1000}
@@ -31,6 +33,11 @@ class Recording:
     keep: tuple[str, ...] = ()
     confident_errors: bool = False  # whether to run only on zero-shot's confident errors
     with_strangers: bool = False  # whether to run on the task of everyday.py
+
+
+def is_on_libjpeg_9(folder: Path) -> bool:
+    """Whether a stored run has the pixels of libjpeg 9, and not those of pip's JPEG decoder."""
+    return folder.parent.name in (LIBJPEG_9, f"table-1-{LIBJPEG_9}")
 
 
 def _named(*methods: str) -> list[Variant]:
@@ -83,8 +90,12 @@ REPRODUCTION: dict[str, list[Recording]] = {
         for precision, seed in (EXACT, RESEEDED)
     ],
     "table-1": [
-        Recording("ViT-B-16", name, _MAIN_ROWS, keep=("geometry",)) for name in COMPLETE_SETS
+        Recording("ViT-B-16", name, _MAIN_ROWS, images, keep=("geometry",))
+        for name, images in {"flowers102": None, "caltech101": None, "eurosat": 150}.items()
     ],
+    # On EuroSAT the decoder moves a comparison by more than a seed does, so the book's Table 1
+    # takes that set from here. The 150 images above serve to check the precision and the decoder.
+    f"table-1-{LIBJPEG_9}": [Recording("ViT-B-16", "eurosat", _MAIN_ROWS, keep=("geometry",))],
     "clip-ablations": [
         Recording("ViT-B-16", name, _ABLATIONS, images, keep=("geometry", "signs"))
         for name, images in ABLATION_IMAGES.items()

@@ -10,6 +10,7 @@ import pandas as pd
 from uctpt_book.experiments import CONFIDENT
 from uctpt_book.means import average
 from uctpt_book.names import joined, processors, written
+from uctpt_book.reproduction import is_on_libjpeg_9
 from uctpt_core.errors import InputError
 from uctpt_core.evaluation.intervals import Estimate, estimate
 from uctpt_core.evaluation.metrics import Scores, ece_floor
@@ -65,7 +66,8 @@ class Results(Lineup):
             count = f"{len(paths):,} of {size:,}" if len(paths) < size else f"{size:,}"
             if _has_training_images(run):
                 count = f"{len(paths):,} training"
-            sets.append(f"{self.titles[column]} ({count} images)")
+            decoder = ", decoded by libjpeg 9" if is_on_libjpeg_9(run.folder) else ""
+            sets.append(f"{self.titles[column]} ({count} images{decoder})")
         data, hardware = ", ".join(dict.fromkeys(sets)), processors(self.runs)
         precisions = list(dict.fromkeys(run.manifest["precision"] for run in self.runs))
         rounded = "" if precisions == ["float32"] else f" in {joined(precisions)}"

@@ -1,6 +1,7 @@
 """Computing stored rows again from their images, to see how far they now differ."""
 
 from collections.abc import Collection, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -35,3 +36,8 @@ def recompute(
 def gaps_of(method: str, gaps: Gaps) -> list[float]:
     """One method's gaps, an image each; a single zero if none of its rows was recomputed."""
     return [gap for (name, _), gap in gaps.items() if name == method] or [0.0]
+
+
+def has_another_size(file: Path, file_bytes: int) -> bool:
+    """Whether an image's file lacks the size in its row. An image in memory has none there."""
+    return file_bytes >= 0 and file.is_file() and file.stat().st_size != file_bytes

@@ -10,7 +10,14 @@ from uctpt_core.classifier import Panel
 from uctpt_core.data.dataset import Dataset, Item
 from uctpt_core.errors import InputError
 from uctpt_core.evaluation.manifest import check_same_settings
-from uctpt_core.evaluation.recomputing import FAR, USUAL, WORST, gaps_of, recompute
+from uctpt_core.evaluation.recomputing import (
+    FAR,
+    USUAL,
+    WORST,
+    gaps_of,
+    has_another_size,
+    recompute,
+)
 from uctpt_core.evaluation.records import Run
 
 CHECKED_ON_RESUMING = 3  # images
@@ -48,10 +55,9 @@ def check_images(stored: Run, dataset: Dataset) -> None:
         raise InputError(f"{stored.folder} was made from {before}. Use another --out.")
     labels = dict(dataset.items)
     for row in stored.records(columns=["label", "file_bytes"]).drop_duplicates("path").itertuples():
-        file = dataset.folder / row.path
         if labels.get(row.path) != row.label:
             change = "has another label" if row.path in labels else "is no longer in the dataset"
-        elif row.file_bytes >= 0 and file.is_file() and file.stat().st_size != row.file_bytes:
+        elif has_another_size(dataset.folder / row.path, row.file_bytes):
             change = "has changed"
         else:
             continue

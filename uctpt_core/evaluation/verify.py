@@ -23,6 +23,7 @@ from uctpt_core.evaluation.recomputing import (
     WORST,
     Gaps,
     gaps_of,
+    has_another_size,
     recompute,
 )
 from uctpt_core.evaluation.records import Run
@@ -137,7 +138,15 @@ def verify(
         warnings.warn(message, stacklevel=2)
     if not gaps:
         raise MissingDataset(f"The first images of {run.folder} are not in {dataset.folder}.")
+    _warn_of_changed_files(run, dataset, {path for _, path in gaps})
     return Verdict(gaps, manifest["precision"], far_off(gaps, one_step))
+
+
+def _warn_of_changed_files(run: Run, dataset: Dataset, paths: Collection[str]) -> None:
+    """A mismatch on such a file says nothing about the code."""
+    for row in run.records(None, ["file_bytes"], paths).drop_duplicates("path").itertuples():
+        if has_another_size(file := dataset.folder / row.path, row.file_bytes):
+            warnings.warn(f"{file} has changed since {run.folder} was made.", stacklevel=3)
 
 
 def _order(run: Run, dataset: Dataset, method: str) -> list[str]:
