@@ -68,7 +68,7 @@ table_10 = PublishedFigures("RN50", study.published_folder)
 # ## On complete test sets
 #
 # On a complete test set we have the paper's own images, and can put its figures and ours side by side. The methods
-# that need only one view of each image have all three sets. The tuned methods need 64 views, and have Flowers102 and Caltech101.
+# that need only one view of each image have all three sets. The tuned methods need 64 views, and have Flowers102, Caltech101 and a sample of EuroSAT.
 #
 # ### Zero-shot
 #
@@ -133,7 +133,8 @@ study.finding(
     f"**The JPEG decoder explains most of zero-shot's gap from the paper, with ViT-B/16.** With pip's decoder our accuracy is the paper's on Flowers102, but {gap.caltech101:.1f} "
     f"points higher on Caltech101 and {gap.eurosat:.1f} higher on EuroSAT. With libjpeg 9, every accuracy is within "
     f"{left.loc['Accuracy'].max():.2f} points of the paper's, and every ECE within {left.loc['ECE'].max():.2f}. "
-    "Our tuned methods ran with pip's decoder; [below](09_main_results.ipynb#does-the-decoder-cancel-out) we ask how much that matters."
+    "For Table 1, our tuned methods have libjpeg 9's pixels on EuroSAT, where the decoder "
+    "[matters most](09_main_results.ipynb#does-the-decoder-cancel-out), and pip's on the other two sets."
 )
 
 # %% tags=["hide-input"]
@@ -258,6 +259,49 @@ study.finding(
 )
 
 # %% [markdown]
+# ### A sample of EuroSAT
+#
+# Of our three sets, EuroSAT is where the paper has UC-TPT furthest ahead of O-TPT. Our sample of it has libjpeg 9's pixels and
+# equally many images of each class, which the complete set has not. As it is only a part of the paper's test set, we compare
+# each method's difference from zero-shot, in which part of the sample's error cancels.
+
+# %% tags=["hide-input"]
+stored = study.stored.clip("main")
+sample = stored.each()["eurosat"]
+levels = side_by_side(study, sample)
+added = (levels - levels.loc["zero-shot"]).drop("zero-shot")
+table = added.map("{:+z.1f}".format)
+for metric, heading in {"accuracy": "Accuracy", "ece": "ECE"}.items():
+    table[f"{heading}, ours"] = [sample.text(row, metric, "zero-shot") for row in table.index]
+show(table, f"Each method minus zero-shot, in points. {sample.source} {INTERVALS}")
+
+off = (added["ECE, ours"] - added["ECE, paper"]).abs()
+lead = sample.interval("uc-tpt", "ece", "o-tpt")
+their_lead = added["ECE, paper"]["uc-tpt"] - added["ECE, paper"]["o-tpt"]
+assert off[["tpt", "r-tpt", "c-tpt", "o-tpt"]].max() < 1
+assert added["ECE, ours"][READINGS].between(0, added["ECE, ours"]["o-tpt"]).all()
+assert lead.low < their_lead < lead.value and -0.5 < lead.high < 0
+gain = sample.interval("uc-tpt", "accuracy", "zero-shot")
+assert gain.value < 0 and gain.high < added["Accuracy, paper"]["uc-tpt"]
+study.finding(
+    f"**On this sample UC-TPT has a lower ECE than O-TPT, as published.** It is {-lead.value:.1f} points lower, where the paper has "
+    f"{-their_lead:.1f}, though our interval for that lead only just excludes zero. The ECEs of all four versions lie between zero-shot's and O-TPT's. "
+    f"UC-TPT is {-gain.value:.1f} points less accurate than zero-shot, where the paper has it {added['Accuracy, paper']['uc-tpt']:.1f} points more accurate. "
+    "TPT, R-TPT, C-TPT and O-TPT each raise the ECE by the published amount, to within a point."
+)
+
+three = side_by_side(study, stored)
+ours, theirs = three["ECE, ours"], three["ECE, paper"]
+assert abs(ours["uc-tpt"] - ours["o-tpt"]) < SEED_MARGIN
+assert ours["zero-shot"] < ours[READINGS].min() == ours[printed] < ours["o-tpt"] - SEED_MARGIN
+assert theirs["uc-tpt"] < theirs["zero-shot"]
+study.finding(
+    f"**With this sample as a third set, UC-TPT draws level with O-TPT.** Its mean ECE is then {ours['uc-tpt']:.1f}, against {ours['o-tpt']:.1f} for O-TPT and {ours['zero-shot']:.1f} for zero-shot. "
+    f"The paper has {theirs['uc-tpt']:.1f}, {theirs['o-tpt']:.1f} and {theirs['zero-shot']:.1f}. The appendix's version as printed does best of the four, at {ours[printed]:.1f}. "
+    f"These means are provisional: zero-shot's ECE is {levels['ECE, ours']['zero-shot']:.1f} on the sample, and {plain.eurosat['ECE', 'libjpeg 9']:.1f} on all of EuroSAT."
+)
+
+# %% [markdown]
 # ### What a fixed prompt achieves
 #
 # The regularisers of C-TPT, O-TPT, A-TPT and UC-TPT's appendix never look at the image. So a step on one of them alone
@@ -354,7 +398,7 @@ study.finding(
     f"{moved.eurosat.Accuracy.abs().max():.1f} points of accuracy and {moved.eurosat.ECE.abs().max():.1f} of ECE. So a tuned method's published lead on EuroSAT may "
     f"also depend on the decoder. The largest move on Caltech101 is {most.caltech101:.1f} points. On Flowers102 it is "
     f"{most.flowers102:.1f}, so the decoder is unlikely to explain why UC-TPT's ECE there is {ece_off.flowers102['uc-tpt']:.1f} points above the paper's. "
-    "But we have not run the tuned methods with both decoders."
+    "But on those two sets we have run the tuned methods with pip's decoder alone."
 )
 
 short = published_lead(decoded)
@@ -399,7 +443,7 @@ study.finding(
 # ## Accuracy and calibration
 #
 # The paper's claims are about means over its sets. Apart from Flowers102 and Caltech101 with ViT-B/16, we have run the tuned
-# methods only on subsets. These are too small to resolve most differences in ECE, and there we give the confidence and the NLL in its place.
+# methods only on subsets. Most are too small to resolve a difference in ECE, and there we give the confidence and the NLL in its place.
 #
 # ### Table 1
 #
@@ -489,7 +533,7 @@ study.finding(
 #
 # The images are sorted into bins by confidence. Each bar is the accuracy in one bin, under the number of its
 # images. Where it stays below the bin's dash, the method is more confident than it is right. Here and in
-# Figure 4a every image counts once, so our small sample of EuroSAT counts for little. The tables weigh the sets equally.
+# Figure 4a every image counts once, so our sample of EuroSAT counts for less than the complete sets. The tables weigh the sets equally.
 
 # %% tags=["hide-input"]
 methods = ["zero-shot", "tpt", "a-tpt", "o-tpt", "c-tpt", "uc-tpt"]
@@ -504,6 +548,17 @@ draw(
     "Plots of accuracy against confidence, each beside the diagonal of perfect calibration.",
 )
 study.claims("Figure 8")
+
+more = {name: one.interval("uc-tpt", "gap", "o-tpt") for name, one in stored.each().items()}
+assert more["eurosat"].high < 0 < more["caltech101"].low < more["flowers102"].low
+without = Results(sets["flowers102"].runs + sample.runs, stored.rows)
+assert stored.direction("uc-tpt", "gap", "o-tpt") == "higher"
+assert without.direction("uc-tpt", "gap", "o-tpt") == "unresolved"
+study.finding(
+    f"The sets disagree. UC-TPT is {more['flowers102'].value:.1f} points more overconfident than O-TPT on Flowers102, and {-more['eurosat'].value:.1f} less on EuroSAT. "
+    f"Caltech101 counts against it by {more['caltech101'].value:.1f}, although both methods are too unsure there, so that more confidence is a gain. "
+    "Without Caltech101, we would have too few images to tell."
+)
 
 # %% [markdown]
 # ### Section 4
@@ -605,7 +660,7 @@ def accuracy_and_ece(results):
     return pd.DataFrame(points).T
 
 
-figure, axis = plots.panels(height=4)
+figure, axis = plots.panels(height=5.6)
 drawn = vit.on_complete_sets() or vit
 plots.pareto(axis, accuracy_and_ece(drawn))
 draw(
@@ -619,16 +674,18 @@ points = accuracy_and_ece(complete)
 assert points.accuracy["o-tpt"] > points.accuracy[READINGS].max()
 assert points.ece["o-tpt"] < points.ece[[*main_text, repaired]].min()
 assert abs(points.ece[printed] - points.ece["o-tpt"]) < 0.1
+assert points.ece.idxmin() == "regulariser-only"
+assert points.ece["zero-shot"] - points.ece.min() < SEED_MARGIN
 study.finding(
     "As a mean over the two sets, O-TPT is more accurate than all four versions of UC-TPT, and has a lower ECE than three. "
-    f"The fourth, the appendix's as printed, has about O-TPT's ECE and is {points.accuracy['o-tpt'] - points.accuracy[printed]:.1f} points less accurate."
+    f"The fourth, the appendix's as printed, has about O-TPT's ECE and is {points.accuracy['o-tpt'] - points.accuracy[printed]:.1f} points less accurate. "
+    f"The lowest ECE of all belongs to O-TPT's fixed prompt, but it is only {points.ece['zero-shot'] - points.ece.min():.1f} points below zero-shot's."
 )
 
 # %% [markdown]
 # ## Finding
 
 # %% tags=["hide-input"]
-stored = study.stored.clip("main")
 is_near = ece_off.loc[READINGS].abs() <= SEED_MARGIN
 assert not stored.is_complete
 assert is_near.all(axis=1).tolist() == [False, False, False, True]
@@ -636,7 +693,7 @@ study.finding(
     "**UC-TPT has the lowest ECE on Caltech101, as published. But it is far above its published ECE on Flowers102, which costs it its lead as a mean over the two.** That mean is "
     f"{mean_ece['uc-tpt']:.1f}, against {mean_ece['o-tpt']:.1f} for O-TPT and {mean_ece['zero-shot']:.1f} for zero-shot. Other readings of the paper put it between "
     f"{mean_ece[READINGS].min():.1f} and {mean_ece[READINGS].max():.1f}. It matches the published ECE on both sets only in a version whose answers do not depend on the gate. "
-    f"EuroSAT stays open, since we have only {stored.images - complete.images:,} of its images."
+    f"On our {sample.images:,} images of EuroSAT it is ahead of O-TPT, by enough to draw level over the three sets."
 )
 
 over = {m: stored.interval(m, "gap", "zero-shot").value for m in ("tpt", "uc-tpt")}
@@ -644,13 +701,13 @@ lost = {
     name: -one.interval("uc-tpt", "accuracy", "zero-shot").value
     for name, one in stored.each().items()
 }
-assert 0.4 < over["uc-tpt"] / over["tpt"] < 0.6 and max(lost, key=lost.get) == "eurosat"
+assert 0.3 < over["uc-tpt"] / over["tpt"] < 0.4 and max(lost, key=lost.get) == "flowers102"
 assert stored.direction("uc-tpt", "accuracy", "zero-shot") == "lower"
 assert stored.direction("uc-tpt", "nll", "zero-shot") == "higher"
 assert study.stored.clip("main", "RN50").interval("uc-tpt", "accuracy", "zero-shot").value > 0
 study.finding(
-    "**UC-TPT removes about half of the overconfidence that TPT adds, and costs accuracy.** Over the three sets it is "
-    f"{-stored.interval('uc-tpt', 'accuracy', 'zero-shot').value:.1f} points less accurate than zero-shot, with the largest loss on EuroSAT, and "
+    "**UC-TPT removes about two thirds of the overconfidence that TPT adds, and costs accuracy.** Over the three sets it is "
+    f"{-stored.interval('uc-tpt', 'accuracy', 'zero-shot').value:.1f} points less accurate than zero-shot, with the largest loss on Flowers102, and "
     "its NLL is worse. With ViT-B/16 that loss of accuracy is beyond chance, but our small sample with RN50 shows a gain."
 )
 

@@ -11,7 +11,7 @@
 # The expected calibration error (ECE) measures how far it falls short of that. The paper claims that UC-TPT has the lowest ECE of these methods, as a mean over ten test sets.
 #
 # UC-TPT has no public code, so we built it from the paper, and ran it with the same CLIP ViT-B/16. Of those ten sets,
-# we ran two in full, Flowers102 and Caltech101, and also 150 images of EuroSAT.
+# we ran two in full, Flowers102 and Caltech101, and also 1,500 of EuroSAT's 8,100 images.
 # **UC-TPT has the lowest ECE on Caltech101, but as a mean over the two complete sets we do not find the lead that the paper reports for them.**
 #
 # The paper defines UC-TPT's regulariser twice, and does not say which its tables used. The main text's acts on the classes that the crops predict, and the appendix's on all classes.
@@ -27,6 +27,7 @@
 # - The paper has UC-TPT a little more accurate than plain CLIP on both sets. We find it 2.8 points less accurate on Flowers102, and 0.5 on Caltech101.
 # - The paper says that UC-TPT has a better [log-likelihood](09_main_results.ipynb#table-7) than O-TPT. We find it worse on both sets.
 #   Of the other versions, only the appendix's as printed is better, and only on Caltech101.
+# - The paper shows UC-TPT as less overconfident than O-TPT. We find it [slightly more so](09_main_results.ipynb#figure-8) as a mean over our three sets, but the sets disagree.
 # - The paper says that removing the gate costs 20 points of accuracy, as a mean over six sets. We find that removing it
 #   [raises the accuracy by 1 to 10 points](12_ablating_the_loss.ipynb#table-5) (a 95% interval). We used 198 images from three sets, two of which are among those six.
 # - UC-TPT also tries to fit the prompt to the image, by adding a constant to each word's vector. CLIP's normalisation layers
@@ -40,14 +41,15 @@
 #   But that is no evidence that the gate helps: this version gives the same answers and the same ECE when we drop everything but its regulariser.
 #   And the authors may not have run it: their account of the running time [fits the main text's regulariser](15_what_holds.ipynb#a-third-form-of-the-regulariser).
 # - The other methods' ECEs, with A-TPT as its released script runs it. On both sets, each is within half a point of the published one.
-# - As a mean over our three sets, UC-TPT is less overconfident than TPT. Both are more overconfident than plain CLIP, but UC-TPT adds [about half as much](09_main_results.ipynb#section-4) as TPT.
+# - As a mean over our three sets, UC-TPT is less overconfident than TPT. Both are more overconfident than plain CLIP, but UC-TPT adds [about a third as much](09_main_results.ipynb#section-4) as TPT.
 # - UC-TPT softens confident errors, though by less than published. Where plain CLIP is wrong but over 80% sure about EuroSAT's satellite images, it
 #   [lowers the mean confidence](09_main_results.ipynb#table-6) from 88% to 68%. The paper reaches 57%.
 #
 # **What we could not settle**
 #
 # - Whether UC-TPT has the [lowest ECE on average](09_main_results.ipynb#table-1) over all ten sets, which is the paper's main claim.
-#   The other eight could outweigh our two. The published lead over O-TPT is much larger on EuroSAT, where our sample is too small to measure an ECE.
+#   The other eight could outweigh our two. On [our sample of EuroSAT](09_main_results.ipynb#a-sample-of-eurosat), UC-TPT's ECE is 4.4 points below O-TPT's, near the published 5.4, though that sample is noisy.
+#   With it as a third set, the two methods are level on average, where the paper has UC-TPT 2.3 points ahead. Plain CLIP's mean ECE is then lower than either's.
 # - Most of the other claims also need more images, or datasets and weights that we lack.
 
 # %% tags=["hide-cell"]
@@ -109,7 +111,7 @@ sure = [errors.frame(row).confidence.mean() for row in rows]
 assert [round(100 * value) for value in sure] == [88, 81, 73, 68]
 complete = main.on_complete_sets()
 sets = complete.each()
-assert list(sets) == ["flowers102", "caltech101"] and main.each()["eurosat"].images == 150
+assert list(sets) == ["flowers102", "caltech101"] and main.each()["eurosat"].images == 1500
 mean = side_by_side(study.stored, complete)
 flowers, caltech = (side_by_side(study.stored, one) for one in sets.values())
 leaders = ["uc-tpt", "o-tpt", "zero-shot"]
@@ -134,13 +136,19 @@ for table, ece, loss in ((flowers, 7.8, 2.8), (caltech, 3.2, 0.5)):
     )
 assert set(caltech.drop(READINGS[1:]).filter(like="ECE").idxmin()) == {"uc-tpt"}
 in_paper = side_by_side(study.stored, main.each()["eurosat"])["ECE, paper"]
-assert in_paper["o-tpt"] - in_paper["uc-tpt"] > 5
+assert round(in_paper["o-tpt"] - in_paper["uc-tpt"], 1) == 5.4
+on_sample = main.each()["eurosat"].interval("uc-tpt", "ece", "o-tpt")
+assert round(on_sample.value, 1) == -4.4
+uc_tpt, o_tpt, untuned = (main.interval(row, "ece").value for row in leaders)
+assert abs(uc_tpt - o_tpt) < SEED_MARGIN < min(uc_tpt, o_tpt) - untuned
+over_three = side_by_side(study.stored, main)["ECE, paper"]
+assert round(over_three["o-tpt"] - over_three["uc-tpt"], 1) == 2.3
 assert sets["caltech101"].interval("zero-shot", "gap").high < 0
 nll = {(name, row): sets[name].direction(row, "nll", "o-tpt") for name in sets for row in READINGS}
 assert [nll[name, "uc-tpt"] for name in sets] == ["higher", "higher"]
 assert [key for key in nll if nll[key] == "lower"] == [("caltech101", READINGS[-1])]
 gap = {method: main.interval(method, "gap", "zero-shot").value for method in ("tpt", "uc-tpt")}
-assert 0.4 < gap["uc-tpt"] / gap["tpt"] < 0.6 and main.direction("uc-tpt", "gap", "tpt") == "lower"
+assert 0.3 < gap["uc-tpt"] / gap["tpt"] < 0.4 and main.direction("uc-tpt", "gap", "tpt") == "lower"
 ungated = study.stored.clip("loss-shape")
 added = ungated.interval("shape only", "accuracy", "full")
 assert (ungated.images, round(added.low), round(added.high)) == (198, 1, 10)
@@ -153,6 +161,7 @@ assert failed == {
     ("Table 1", "accuracy"),
     ("Table 5", "accuracy"),
     ("Table 7", "nll"),
+    ("Figure 8", "gap"),
 }
 assert SEED_MARGIN == 0.6
 
@@ -168,8 +177,9 @@ assert SEED_MARGIN == 0.6
 #   to 73% with the regulariser alone, and to 68% with both.
 # - **The paper seems to use two versions of A-TPT.** Its Table 1 [fits A-TPT's released script](15_what_holds.ipynb#the-sign-of-a-tpt),
 #   which pulls the classes together. Its Table 13 fits A-TPT as described, which pushes them apart.
-# - **Results on EuroSAT depend on the JPEG decoder.** Our tuned methods ran with the one that comes inside Pillow. The paper probably used libjpeg 9, as C-TPT's and O-TPT's code does. Switching to that moves the accuracy gap
+# - **Results on EuroSAT depend on the JPEG decoder.** The paper probably used libjpeg 9, as C-TPT's and O-TPT's code does. Switching to that from the one inside Pillow moves the accuracy gap
 #   between a fixed prompt and plain CLIP by [up to 3 points](09_main_results.ipynb#does-the-decoder-cancel-out). Gaps in accuracy or ECE move by up to 0.8 points on Caltech101, and 0.4 on Flowers102.
+#   So our 1,500 EuroSAT images were decoded by libjpeg 9. The other figures on this page use Pillow's decoder.
 #
 # ## How we judge a claim
 #
@@ -241,6 +251,6 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
 #
 # UC-TPT has no public code, so all of this tests our reading of the paper. No setting was tuned on
 # these labels. The intervals are
-# not corrected for the number of claims. Each complete set ran with one seed. Our tuned methods ran with pip's JPEG decoder, which is probably not the paper's.
-# That [matters on EuroSAT](09_main_results.ipynb#does-the-decoder-cancel-out), and so for any verdict that rests on that set. On Caltech101 it could decide a near miss. The published tables also differ from each other in places, which
+# not corrected for the number of claims. Each complete set ran with one seed. Apart from Table 1's sample of EuroSAT, our tuned methods ran with pip's JPEG decoder, which is probably not the paper's.
+# That [matters on EuroSAT](09_main_results.ipynb#does-the-decoder-cancel-out), and so for Table 6, the ablations and RN50. On Caltech101 it could decide a near miss. The published tables also differ from each other in places, which
 # [Do the published tables agree?](16_published.ipynb) lists.

@@ -207,7 +207,7 @@ EXPERIMENTS: dict[str, Experiment] = {
         siglip={"eurosat": 500, "cifar10": 100, "pets": 37},
         # A mean over sets has only the rows that every set has, and the book draws on these two.
         siglip_rows=_TABLE_1_AND_LATER | _methods(("regulariser-only", "a-tpt-released")),
-        stored_in=("table-1", "table-10"),
+        stored_in=("table-1/flowers102", "table-1/caltech101", "table-1-libjpeg-9", "table-10"),
     ),
     # The paper draws its figures of geometry on Pets, of which we have only training images.
     "pets": Experiment(

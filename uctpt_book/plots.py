@@ -104,7 +104,7 @@ def pareto(axis: Axes, points: pd.DataFrame) -> None:
     axis.plot(front.ece, front.accuracy, ":", color=GREY, drawstyle="steps-post")
     markers = draw_accuracy_ece(axis, points, {name: colour(name) for name in points.index})
     names = list(map(written, points.index))
-    axis.legend(markers, names, loc="center left", bbox_to_anchor=(1, 0.5), fontsize="small")
+    axis.legend(markers, names, loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)
 
 
 def sphere(axis: Any, points: np.ndarray, method: str) -> None:
