@@ -261,8 +261,8 @@ study.finding(
 # %% [markdown]
 # ### A sample of EuroSAT
 #
-# Of our three sets, EuroSAT is where the paper has UC-TPT furthest ahead of O-TPT. Our sample of it has libjpeg 9's pixels and
-# equally many images of each class, which the complete set has not. As it is only a part of the paper's test set, we compare
+# Of our three sets, EuroSAT is where the paper has UC-TPT furthest ahead of O-TPT. Our sample of it has libjpeg 9's pixels.
+# It takes equally many images from each class, though the classes differ in size. As it is only a part of the paper's test set, we compare
 # each method's difference from zero-shot, in which part of the sample's error cancels.
 
 # %% tags=["hide-input"]

@@ -179,7 +179,7 @@ assert SEED_MARGIN == 0.6
 #   which pulls the classes together. Its Table 13 fits A-TPT as described, which pushes them apart.
 # - **Results on EuroSAT depend on the JPEG decoder.** The paper probably used libjpeg 9, as C-TPT's and O-TPT's code does. Switching to that from the one inside Pillow moves the accuracy gap
 #   between a fixed prompt and plain CLIP by [up to 3 points](09_main_results.ipynb#does-the-decoder-cancel-out). Gaps in accuracy or ECE move by up to 0.8 points on Caltech101, and 0.4 on Flowers102.
-#   So our 1,500 EuroSAT images were decoded by libjpeg 9. The other figures on this page use Pillow's decoder.
+#   We used libjpeg 9 for our sample of 1,500 EuroSAT images, and Pillow's decoder for the other results on this page.
 #
 # ## How we judge a claim
 #
