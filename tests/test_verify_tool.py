@@ -57,6 +57,13 @@ def test_the_other_decoders_files_are_named_as_the_cause_of_a_mismatch(root, cap
     assert "Of 3 runs, 2 were checked and 0 agree." in capsys.readouterr().out
 
 
+def test_the_same_pixels_in_a_file_of_another_size_raise_no_alarm(root, recwarn):
+    for file in (root.parent / "decoded").rglob("*.jpg"):
+        Image.open(file).copy().save(file, "PNG", compress_level=0)
+    assert verify.main(root, root.parent / "decoded") == 0
+    assert not [one for one in recwarn if "has changed" in str(one.message)]
+
+
 def test_it_fails_if_nothing_could_be_checked(root, capsys):
     shutil.rmtree(root / "eurosat")
     assert verify.main(root) == 1

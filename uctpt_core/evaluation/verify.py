@@ -138,8 +138,10 @@ def verify(
         warnings.warn(message, stacklevel=2)
     if not gaps:
         raise MissingDataset(f"The first images of {run.folder} are not in {dataset.folder}.")
-    _warn_of_changed_files(run, dataset, {path for _, path in gaps})
-    return Verdict(gaps, manifest["precision"], far_off(gaps, one_step))
+    verdict = Verdict(gaps, manifest["precision"], far_off(gaps, one_step))
+    if not verdict.passed:  # A file of another size may still hold the same pixels.
+        _warn_of_changed_files(run, dataset, {path for _, path in gaps})
+    return verdict
 
 
 def _warn_of_changed_files(run: Run, dataset: Dataset, paths: Collection[str]) -> None:
