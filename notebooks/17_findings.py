@@ -139,10 +139,10 @@ in_paper = side_by_side(study.stored, main.each()["eurosat"])["ECE, paper"]
 assert round(in_paper["o-tpt"] - in_paper["uc-tpt"], 1) == 5.4
 on_sample = main.each()["eurosat"].interval("uc-tpt", "ece", "o-tpt")
 assert round(on_sample.value, 1) == -4.4
-uc_tpt, o_tpt, untuned = (main.interval(row, "ece").value for row in leaders)
+over_three = side_by_side(study.stored, main)
+uc_tpt, o_tpt, untuned = over_three["ECE, ours"][leaders]
 assert abs(uc_tpt - o_tpt) < SEED_MARGIN < min(uc_tpt, o_tpt) - untuned
-over_three = side_by_side(study.stored, main)["ECE, paper"]
-assert round(over_three["o-tpt"] - over_three["uc-tpt"], 1) == 2.3
+assert round(over_three["ECE, paper"]["o-tpt"] - over_three["ECE, paper"]["uc-tpt"], 1) == 2.3
 assert sets["caltech101"].interval("zero-shot", "gap").high < 0
 nll = {(name, row): sets[name].direction(row, "nll", "o-tpt") for name in sets for row in READINGS}
 assert [nll[name, "uc-tpt"] for name in sets] == ["higher", "higher"]

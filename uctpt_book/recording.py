@@ -290,7 +290,7 @@ class Recorder:
 
 
 def _check_is_decoded(dataset: Dataset) -> None:
-    """Raise ``MissingDataset`` unless this is a copy from ``tools/decode_jpegs.py``: all PNGs."""
+    """Raise ``MissingDataset`` unless the first image is a PNG, as ``decode_jpegs.py`` writes."""
     with Image.open(dataset.folder / dataset.items[0].path) as image:
         if image.format != "PNG":
             raise MissingDataset(

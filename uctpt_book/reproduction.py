@@ -14,6 +14,7 @@ from uctpt_core.method.presets import PAPER_METHODS, preset
 
 FIXED_PROMPTS, PRECISION_CHECK = "fixed-prompts", "mixed-precision"
 LIBJPEG_9 = "libjpeg-9"  # the JPEG decoder that the paper probably used; see book/from_tpt.md
+TABLE_1_ON_LIBJPEG_9 = "table-1-libjpeg-9"
 COMPLETE_SETS = ("flowers102", "caltech101", "eurosat")
 # Of these we have Pets' training images, and ImageNet's first thousand of the validation set.
 ONLY_IN_PART = {"pets": 296, "imagenet": 1000}
@@ -37,7 +38,7 @@ class Recording:
 
 def is_on_libjpeg_9(folder: Path) -> bool:
     """Whether a stored run has the pixels of libjpeg 9, and not those of pip's JPEG decoder."""
-    return folder.parent.name in (LIBJPEG_9, f"table-1-{LIBJPEG_9}")
+    return folder.parent.name in (LIBJPEG_9, TABLE_1_ON_LIBJPEG_9)
 
 
 def _named(*methods: str) -> list[Variant]:
@@ -94,8 +95,8 @@ REPRODUCTION: dict[str, list[Recording]] = {
         for name, images in {"flowers102": None, "caltech101": None, "eurosat": 150}.items()
     ],
     # On EuroSAT the decoder moves a comparison by more than a seed does, so the book's Table 1
-    # takes that set from here. The 150 images above serve to check the precision and the decoder.
-    f"table-1-{LIBJPEG_9}": [Recording("ViT-B-16", "eurosat", _MAIN_ROWS, keep=("geometry",))],
+    # takes that set from here. The 150 images above serve the checks of precision and seeds.
+    TABLE_1_ON_LIBJPEG_9: [Recording("ViT-B-16", "eurosat", _MAIN_ROWS, keep=("geometry",))],
     "clip-ablations": [
         Recording("ViT-B-16", name, _ABLATIONS, images, keep=("geometry", "signs"))
         for name, images in ABLATION_IMAGES.items()
