@@ -52,23 +52,25 @@ def test_a_sealed_run_grows_by_new_files_alone(tiny, animals, tmp_path):
     assert max(verify(run, tiny, None, images=12).gaps.values()) < 2e-5
 
 
-@pytest.mark.filterwarnings("ignore:.*should have")
-def test_a_complete_run_is_not_begun_on_part_of_its_set(tmp_path):
+@pytest.fixture
+def recorder(tmp_path):
+    """A recorder whose copy of EuroSAT has just two JPEGs."""
     write_images(tmp_path / "eurosat/2750", ["a/0.jpg", "b/0.jpg"])
     rows = [["a/0.jpg", 0, "a"], ["b/0.jpg", 1, "b"]]
     write_split(tmp_path / "eurosat/split_zhou_EuroSAT.json", rows)
-    recorder = Recorder("cpu", tmp_path / "out", tmp_path)
+    return Recorder("cpu", tmp_path / "out", tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore:.*should have")
+def test_a_complete_run_is_not_begun_on_part_of_its_set(recorder, tmp_path):
     assert "has 2 of eurosat's 8,100 test images" in recorder.record(["table-1"])[-1]
     assert recorder.status(["table-1"]).wanted.tolist() == [2463, 2465, 150]
     assert not (tmp_path / "out").exists()
 
 
 @pytest.mark.filterwarnings("ignore:.*should have")
-def test_the_run_on_libjpeg_9s_pixels_is_not_begun_on_jpegs(tmp_path):
-    write_images(tmp_path / "eurosat/2750", ["a/0.jpg", "b/0.jpg"])
-    rows = [["a/0.jpg", 0, "a"], ["b/0.jpg", 1, "b"]]
-    write_split(tmp_path / "eurosat/split_zhou_EuroSAT.json", rows)
-    recorder, name = Recorder("cpu", tmp_path / "out", tmp_path), ["table-1-libjpeg-9"]
+def test_the_run_on_libjpeg_9s_pixels_is_not_begun_on_jpegs(recorder, tmp_path):
+    name = ["table-1-libjpeg-9"]
     assert "needs their decoded copy" in recorder.record(name)[0]
     for file in tmp_path.rglob("*.jpg"):
         Image.open(file).copy().save(file, "PNG")
