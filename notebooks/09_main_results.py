@@ -42,6 +42,7 @@ if not find_spec("uctpt_core"):
 profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 
 # %% tags=["hide-input"]
+import numpy as np
 import pandas as pd
 
 import uctpt_core as uctpt
@@ -56,6 +57,7 @@ from uctpt_book.published import published
 from uctpt_book.results import Results
 from uctpt_book.study import INTERVALS, Study
 from uctpt_book.verdicts import SEED_MARGIN
+from uctpt_core.evaluation.metrics import bin_index
 from uctpt_core.report.tables import HEADINGS
 
 study = Study(profile)
@@ -275,19 +277,31 @@ for metric, heading in {"accuracy": "Accuracy", "ece": "ECE"}.items():
     table[f"{heading}, ours"] = [sample.text(row, metric, "zero-shot") for row in table.index]
 show(table, f"Each method minus zero-shot, in points. {sample.source} {INTERVALS}")
 
-off = (added["ECE, ours"] - added["ECE, paper"]).abs()
 lead = sample.interval("uc-tpt", "ece", "o-tpt")
 their_lead = added["ECE, paper"]["uc-tpt"] - added["ECE, paper"]["o-tpt"]
-assert off[["tpt", "r-tpt", "c-tpt", "o-tpt"]].max() < 1
 assert added["ECE, ours"][READINGS].between(0, added["ECE, ours"]["o-tpt"]).all()
-assert lead.low < their_lead < lead.value and -0.5 < lead.high < 0
+assert lead.low < their_lead < lead.value and lead.high < 0
 gain = sample.interval("uc-tpt", "accuracy", "zero-shot")
 assert gain.value < 0 and gain.high < added["Accuracy, paper"]["uc-tpt"]
 study.finding(
     f"**On this sample UC-TPT has a lower ECE than O-TPT, as published.** It is {-lead.value:.1f} points lower, where the paper has "
-    f"{-their_lead:.1f}, though our interval for that lead only just excludes zero. The ECEs of all four versions lie between zero-shot's and O-TPT's. "
-    f"UC-TPT is {-gain.value:.1f} points less accurate than zero-shot, where the paper has it {added['Accuracy, paper']['uc-tpt']:.1f} points more accurate. "
-    "TPT, R-TPT, C-TPT and O-TPT each raise the ECE by the published amount, to within a point."
+    f"{-their_lead:.1f}, and our interval for that lead runs from {-lead.high:.1f} to {-lead.low:.1f}. The ECEs of all four versions lie between zero-shot's and O-TPT's. "
+    f"UC-TPT is {-gain.value:.1f} points less accurate than zero-shot, where the paper has it {added['Accuracy, paper']['uc-tpt']:.1f} points more accurate."
+)
+
+raising = ["tpt", "r-tpt", "c-tpt", "o-tpt"]
+for row in raising:
+    rise = sample.interval(row, "ece", "zero-shot")
+    assert 0 < rise.low < rise.value < added["ECE, paper"][row] < rise.high
+below = (added["ECE, paper"] - added["ECE, ours"])[raising]
+assert added["ECE, ours"]["a-tpt"] > 0 > added["Accuracy, ours"]["a-tpt"]
+assert added["ECE, ours"]["a-tpt-released"] < 0 < added["Accuracy, ours"]["a-tpt-released"]
+assert added["ECE, paper"]["a-tpt"] < 0 < added["Accuracy, paper"]["a-tpt"]
+assert sample.direction("r-tpt", "accuracy", "zero-shot") == "lower"
+study.finding(
+    f"TPT, R-TPT, C-TPT and O-TPT all raise the ECE, as published. Our rises are {below.min():.1f} to {below.max():.1f} points smaller, and each published rise lies within our interval. "
+    "The paper's A-TPT improves on zero-shot in both accuracy and ECE, and ours does so only with the released sign. "
+    f"Our R-TPT loses {-added['Accuracy, ours']['r-tpt']:.1f} points of accuracy, a loss that the paper would not show if it copied the accuracy before tuning."
 )
 
 three = side_by_side(study, stored)
@@ -299,6 +313,43 @@ study.finding(
     f"**With this sample as a third set, UC-TPT draws level with O-TPT.** Its mean ECE is then {ours['uc-tpt']:.1f}, against {ours['o-tpt']:.1f} for O-TPT and {ours['zero-shot']:.1f} for zero-shot. "
     f"The paper has {theirs['uc-tpt']:.1f}, {theirs['o-tpt']:.1f} and {theirs['zero-shot']:.1f}. The appendix's version as printed does best of the four, at {ours[printed]:.1f}. "
     f"These means are provisional: zero-shot's ECE is {levels['ECE, ours']['zero-shot']:.1f} on the sample, and {plain.eurosat['ECE', 'libjpeg 9']:.1f} on all of EuroSAT."
+)
+
+# %% [markdown]
+# With equally many images from each class, the sample gives EuroSAT's small classes more than their share.
+# To estimate the figures of the complete set, we can weight each image so that its class counts as much as it does there.
+
+
+# %% tags=["hide-input"]
+def weighted(row, class_sizes):
+    """A row's accuracy and ECE on the sample, as if its classes had these sizes."""
+    (scores,) = sample.scores(row)
+    weights = (class_sizes / class_sizes.sum() / np.bincount(scores.labels))[scores.labels]
+    bins = bin_index(scores.confidence, scores.bins)
+    gaps = np.bincount(bins, weights * (scores.correct - scores.confidence))
+    return {"Accuracy, ours": 100 * weights @ scores.correct, "ECE, ours": 100 * abs(gaps).sum()}
+
+
+(in_sample,), (in_all,) = (one.scores("zero-shot") for one in (sample, decoded.each()["eurosat"]))
+unweighted = pd.Series(weighted("zero-shot", np.bincount(in_sample.labels)))
+assert np.allclose(unweighted, levels.loc["zero-shot", unweighted.index])
+
+estimate = levels.copy()
+for row in estimate.index:
+    estimate.loc[row, unweighted.index] = pd.Series(weighted(row, np.bincount(in_all.labels)))
+caption = f"Estimates for all of EuroSAT, in percent, from the sample weighted by class size. {sample.source}"
+show(estimate, caption, fold="The weighted sample beside Table 1")
+
+above, raw = (table["ECE, ours"] - table["ECE, paper"] for table in (estimate, levels))
+less_accurate = estimate["Accuracy, paper"] - estimate["Accuracy, ours"]
+error = estimate["ECE, ours"]["zero-shot"] - plain.eurosat["ECE", "libjpeg 9"]
+assert above[raising].abs().max() < min(SEED_MARGIN, raw[raising].min())
+assert 0 < above["uc-tpt"] < error and less_accurate["uc-tpt"] > 3 * less_accurate["zero-shot"] > 0
+study.finding(
+    f"Weighting brings the ECEs of TPT, R-TPT, C-TPT and O-TPT within {above[raising].abs().max():.1f} points of the published ones, from up to {raw[raising].max():.1f} above them. "
+    f"Some of that may be luck: for zero-shot, which we ran on every image, the estimated ECE is {error:.1f} points too high. "
+    f"So we cannot call it a miss that UC-TPT's is {above['uc-tpt']:.1f} above the published one. "
+    f"But its estimated accuracy is {less_accurate['uc-tpt']:.1f} points below the published one, where zero-shot's is {less_accurate['zero-shot']:.1f} below."
 )
 
 # %% [markdown]
@@ -553,11 +604,11 @@ more = {name: one.interval("uc-tpt", "gap", "o-tpt") for name, one in stored.eac
 assert more["eurosat"].high < 0 < more["caltech101"].low < more["flowers102"].low
 without = Results(sets["flowers102"].runs + sample.runs, stored.rows)
 assert stored.direction("uc-tpt", "gap", "o-tpt") == "higher"
-assert without.direction("uc-tpt", "gap", "o-tpt") == "unresolved"
+assert without.direction("uc-tpt", "gap", "o-tpt") == "higher"
 study.finding(
     f"The sets disagree. UC-TPT is {more['flowers102'].value:.1f} points more overconfident than O-TPT on Flowers102, and {-more['eurosat'].value:.1f} less on EuroSAT. "
     f"Caltech101 counts against it by {more['caltech101'].value:.1f}, although both methods are too unsure there, so that more confidence is a gain. "
-    "Without Caltech101, we would have too few images to tell."
+    "The verdict is the same without Caltech101, since Flowers102 outweighs EuroSAT."
 )
 
 # %% [markdown]
