@@ -73,6 +73,7 @@ marginal_entropy(logits, gate=torch.ones(1)).backward()
 # ## The experiment
 #
 # If that is the whole story, TPT should add confidence to wrong answers as well as to right ones.
+# The table pools the images of all the sets.
 
 
 # %%

@@ -584,7 +584,7 @@ study.finding(
 #
 # The images are sorted into bins by confidence. Each bar is the accuracy in one bin, under the number of its
 # images. Where it stays below the bin's dash, the method is more confident than it is right. Here and in
-# Figure 4a every image counts once, so our sample of EuroSAT counts for less than the complete sets. The tables weigh the sets equally.
+# Figure 4a every image counts once, so a set with more images counts for more. The tables weigh the sets equally.
 
 # %% tags=["hide-input"]
 methods = ["zero-shot", "tpt", "a-tpt", "o-tpt", "c-tpt", "uc-tpt"]
