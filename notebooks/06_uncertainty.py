@@ -199,14 +199,14 @@ study.finding(
     "so the sum of the three is no equal vote."
 )
 
-whole = study.stored.clip("jacobian").same_signs("probes = 1", "exact")
-alone = study.stored.clip("jacobian-alone")
+full_step, alone = study.stored.clip("jacobian"), study.stored.clip("jacobian-alone")
+whole = full_step.same_signs("probes = 1", "exact")
 probe, without = (alone.same_signs(row, "exact") for row in ("one probe", "no Jacobian term"))
 lead = estimate_mean(probe - without)
 assert whole.mean() > 95 and probe.mean() < 85 and lead.low < 0 < lead.value
 study.finding(
-    f"**The paper's estimate, with one probe, is a poor stand-in for the exact Jacobian, and the regulariser hides that.** On our few EuroSAT images, the full step has {whole.mean():.0f}% "
-    f"of the signs that the exact Jacobian gives. With the regulariser off it has {probe.mean():.0f}%, which is "
+    f"**The paper's estimate, with one probe, is a poor stand-in for the exact Jacobian, and the regulariser hides that.** On {full_step.images} EuroSAT images, the full step has {whole.mean():.0f}% "
+    f"of the signs that the exact Jacobian gives. With the regulariser off, on {alone.images} images, it has {probe.mean():.0f}%, which is "
     f"not clearly better than the {without.mean():.0f}% of leaving the term out."
 )
 

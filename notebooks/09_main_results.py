@@ -438,9 +438,9 @@ caption = f"What the decoder does to each method's fixed prompt, in points. {bot
 show(moved.rename({"uc-tpt": "uc-tpt, appendix"}), caption)
 
 most = moved.abs().max()
-(before,), (after,) = (one.each()["eurosat"].scores("zero-shot") for one in (fixed, decoded))
-assert list(before.paths) == list(after.paths)
-changed = (before.probabilities.argmax(1) != after.probabilities.argmax(1)).mean()
+(with_pip,) = fixed_sets["eurosat"].scores("zero-shot")
+assert list(with_pip.paths) == list(in_all.paths)
+changed = (with_pip.probabilities.argmax(1) != in_all.probabilities.argmax(1)).mean()
 assert (round(most.flowers102, 1), round(most.caltech101, 1)) == (0.4, 0.8)  # as on the front page
 assert most.flowers102 < 0.5 < SEED_MARGIN < most.caltech101 < 1 and round(most.eurosat) == 3
 assert ece_off.flowers102["uc-tpt"] > 4 * most.flowers102

@@ -110,8 +110,8 @@ rows = ("zero-shot", "no regulariser", "no gate", "uc-tpt")
 sure = [errors.frame(row).confidence.mean() for row in rows]
 assert [round(100 * value) for value in sure] == [88, 81, 73, 68]
 complete = main.on_complete_sets()
-sets = complete.each()
-assert list(sets) == ["flowers102", "caltech101"] and main.each()["eurosat"].images == 3000
+sets, sample = complete.each(), main.each()["eurosat"]
+assert list(sets) == ["flowers102", "caltech101"] and sample.images == 3000
 mean = side_by_side(study.stored, complete)
 flowers, caltech = (side_by_side(study.stored, one) for one in sets.values())
 leaders = ["uc-tpt", "o-tpt", "zero-shot"]
@@ -135,11 +135,11 @@ for table, ece, loss in ((flowers, 7.8, 2.8), (caltech, 3.2, 0.5)):
         < ours["a-tpt"] - theirs["a-tpt"]
     )
 assert set(caltech.drop(READINGS[1:]).filter(like="ECE").idxmin()) == {"uc-tpt"}
-eurosat = side_by_side(study.stored, main.each()["eurosat"])
+eurosat = side_by_side(study.stored, sample)
 below = (eurosat.loc["o-tpt"] - eurosat.loc["uc-tpt"]).round(1)
 assert below[["ECE, ours", "ECE, paper"]].tolist() == [4.2, 5.4]
 assert below[["Accuracy, ours", "Accuracy, paper"]].tolist() == [4.0, 0.9]
-on_sample = main.each()["eurosat"].interval("uc-tpt", "ece", "o-tpt")
+on_sample = sample.interval("uc-tpt", "ece", "o-tpt")
 assert on_sample.low < -below["ECE, paper"] < on_sample.high
 over_three = side_by_side(study.stored, main)
 uc_tpt, o_tpt, untuned = over_three["ECE, ours"][leaders]
