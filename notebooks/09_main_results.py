@@ -344,12 +344,20 @@ above, raw = (table["ECE, ours"] - table["ECE, paper"] for table in (estimate, l
 less_accurate = estimate["Accuracy, paper"] - estimate["Accuracy, ours"]
 error = estimate["ECE, ours"]["zero-shot"] - plain.eurosat["ECE", "libjpeg 9"]
 assert above[raising].abs().max() < min(SEED_MARGIN, raw[raising].min())
-assert 0 < above["uc-tpt"] < error and less_accurate["uc-tpt"] > 3 * less_accurate["zero-shot"] > 0
+assert error > 0 and less_accurate[rivals].abs().max() < SEED_MARGIN
 study.finding(
     f"Weighting brings the ECEs of TPT, R-TPT, C-TPT and O-TPT within {above[raising].abs().max():.1f} points of the published ones, from up to {raw[raising].max():.1f} above them. "
-    f"Some of that may be luck: for zero-shot, which we ran on every image, the estimated ECE is {error:.1f} points too high. "
-    f"So we cannot call it a miss that UC-TPT's is {above['uc-tpt']:.1f} above the published one. "
-    f"But its estimated accuracy is {less_accurate['uc-tpt']:.1f} points below the published one, where zero-shot's is {less_accurate['zero-shot']:.1f} below."
+    f"The accuracies of TPT, C-TPT, O-TPT and A-TPT as released come within {less_accurate[rivals].abs().max():.1f}. "
+    f"These are still estimates: for zero-shot, which we ran on every image, the estimated ECE is {error:.1f} points too high."
+)
+
+assert SEED_MARGIN < above["uc-tpt"] < SEED_MARGIN + error
+assert above[READINGS].idxmin() == "uc-tpt" and less_accurate[READINGS].min() > SEED_MARGIN
+assert less_accurate["uc-tpt"] > 3 * less_accurate["zero-shot"] > 0
+study.finding(
+    f"UC-TPT's estimated ECE is {above['uc-tpt']:.1f} points above the published one. Given the error for zero-shot, that is too near our margin of {SEED_MARGIN} to call a miss. "
+    f"But its estimated accuracy is {less_accurate['uc-tpt']:.1f} points below the published one, where zero-shot's is {less_accurate['zero-shot']:.1f} below. "
+    f"The appendix's version as printed, which matches the published ECE on the other two sets, is {above[printed]:.1f} points above it here, and {less_accurate[printed]:.1f} below in accuracy."
 )
 
 # %% [markdown]
