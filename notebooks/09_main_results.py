@@ -266,6 +266,9 @@ study.finding(
 # Of our three sets, EuroSAT is where the paper has UC-TPT furthest ahead of O-TPT. Our sample of it has libjpeg 9's pixels.
 # It takes equally many images from each class, though the classes differ in size. As it is only a part of the paper's test set, we compare
 # each method's difference from zero-shot, in which part of the sample's error cancels.
+#
+# The intervals say what to expect on new images of this kind. Our sample already holds about three quarters of the paper's images,
+# so a published figure can lie inside an interval and still be out of reach of the remaining quarter.
 
 # %% tags=["hide-input"]
 stored = study.stored.clip("main")
@@ -280,26 +283,26 @@ show(table, f"Each method minus zero-shot, in points. {sample.source} {INTERVALS
 lead = sample.interval("uc-tpt", "ece", "o-tpt")
 their_lead = added["ECE, paper"]["uc-tpt"] - added["ECE, paper"]["o-tpt"]
 assert added["ECE, ours"][READINGS].between(0, added["ECE, ours"]["o-tpt"]).all()
-assert lead.low < their_lead < lead.value and lead.high < 0
+assert their_lead + SEED_MARGIN < lead.value and lead.high < 0
+assert 0.7 < sample.images / decoded.each()["eurosat"].images < 0.8
 gain = sample.interval("uc-tpt", "accuracy", "zero-shot")
 assert gain.value < 0 and gain.high < added["Accuracy, paper"]["uc-tpt"]
 study.finding(
-    f"**On this sample UC-TPT has a lower ECE than O-TPT, as published.** It is {-lead.value:.1f} points lower, where the paper has "
+    f"**On this sample UC-TPT has a lower ECE than O-TPT, but by less than published.** It is {-lead.value:.1f} points lower, where the paper has "
     f"{-their_lead:.1f}, and our interval for that lead runs from {-lead.high:.1f} to {-lead.low:.1f}. The ECEs of all four versions lie between zero-shot's and O-TPT's. "
     f"UC-TPT is {-gain.value:.1f} points less accurate than zero-shot, where the paper has it {added['Accuracy, paper']['uc-tpt']:.1f} points more accurate."
 )
 
 raising = ["tpt", "r-tpt", "c-tpt", "o-tpt"]
-for row in raising:
-    rise = sample.interval(row, "ece", "zero-shot")
-    assert 0 < rise.low < rise.value < added["ECE, paper"][row] < rise.high
+assert {sample.direction(row, "ece", "zero-shot") for row in raising} == {"higher"}
 below = (added["ECE, paper"] - added["ECE, ours"])[raising]
+assert below.between(0, 1).all()
 assert added["ECE, ours"]["a-tpt"] > 0 > added["Accuracy, ours"]["a-tpt"]
 assert added["ECE, ours"]["a-tpt-released"] < 0 < added["Accuracy, ours"]["a-tpt-released"]
 assert added["ECE, paper"]["a-tpt"] < 0 < added["Accuracy, paper"]["a-tpt"]
 assert sample.direction("r-tpt", "accuracy", "zero-shot") == "lower"
 study.finding(
-    f"TPT, R-TPT, C-TPT and O-TPT all raise the ECE, as published. Our rises are {below.min():.1f} to {below.max():.1f} points smaller, and each published rise lies within our interval. "
+    f"TPT, R-TPT, C-TPT and O-TPT all raise the ECE, as published. Our rises are {below.min():.1f} to {below.max():.1f} points smaller. "
     "The paper's A-TPT improves on zero-shot in both accuracy and ECE, and ours does so only with the released sign. "
     f"Our R-TPT loses {-added['Accuracy, ours']['r-tpt']:.1f} points of accuracy, a loss that the paper would not show if it copied the accuracy before tuning."
 )
@@ -330,13 +333,14 @@ def weighted(row, class_sizes):
     return {"Accuracy, ours": 100 * weights @ scores.correct, "ECE, ours": 100 * abs(gaps).sum()}
 
 
-(in_sample,), (in_all,) = (one.scores("zero-shot") for one in (sample, decoded.each()["eurosat"]))
+(in_sample,) = sample.scores("zero-shot")
+(all_with_libjpeg_9,) = decoded.each()["eurosat"].scores("zero-shot")
 unweighted = pd.Series(weighted("zero-shot", np.bincount(in_sample.labels)))
 assert np.allclose(unweighted, levels.loc["zero-shot", unweighted.index])
 
-estimate = levels.copy()
+estimate, class_sizes = levels.copy(), np.bincount(all_with_libjpeg_9.labels)
 for row in estimate.index:
-    estimate.loc[row, unweighted.index] = pd.Series(weighted(row, np.bincount(in_all.labels)))
+    estimate.loc[row, unweighted.index] = pd.Series(weighted(row, class_sizes))
 caption = f"Estimates for all of EuroSAT, in percent, from the sample weighted by class size. {sample.source}"
 show(estimate, caption, fold="The weighted sample beside Table 1")
 
@@ -351,11 +355,14 @@ study.finding(
     f"These are still estimates: for zero-shot, which we ran on every image, the estimated ECE is {error:.1f} points too high."
 )
 
+weighted_lead = estimate.loc["o-tpt"] - estimate.loc["uc-tpt"]
+assert 0 < weighted_lead["ECE, ours"] < weighted_lead["ECE, paper"] - SEED_MARGIN
 assert SEED_MARGIN < above["uc-tpt"] < SEED_MARGIN + error
-assert above[READINGS].idxmin() == "uc-tpt" and less_accurate[READINGS].min() > SEED_MARGIN
+assert less_accurate[READINGS].min() > SEED_MARGIN
 assert less_accurate["uc-tpt"] > 3 * less_accurate["zero-shot"] > 0
 study.finding(
-    f"UC-TPT's estimated ECE is {above['uc-tpt']:.1f} points above the published one. Given the error for zero-shot, that is too near our margin of {SEED_MARGIN} to call a miss. "
+    f"After weighting, UC-TPT's lead over O-TPT is {weighted_lead['ECE, ours']:.1f} points, still short of the published {weighted_lead['ECE, paper']:.1f}. "
+    f"Its own estimated ECE is {above['uc-tpt']:.1f} points above the published one. Given the error for zero-shot, that is too near our margin of {SEED_MARGIN} to call a miss. "
     f"But its estimated accuracy is {less_accurate['uc-tpt']:.1f} points below the published one, where zero-shot's is {less_accurate['zero-shot']:.1f} below. "
     f"The appendix's version as printed, which matches the published ECE on the other two sets, is {above[printed]:.1f} points above it here, and {less_accurate[printed]:.1f} below in accuracy."
 )
@@ -447,8 +454,8 @@ show(moved.rename({"uc-tpt": "uc-tpt, appendix"}), caption)
 
 most = moved.abs().max()
 (with_pip,) = fixed_sets["eurosat"].scores("zero-shot")
-assert list(with_pip.paths) == list(in_all.paths)
-changed = (with_pip.probabilities.argmax(1) != in_all.probabilities.argmax(1)).mean()
+assert list(with_pip.paths) == list(all_with_libjpeg_9.paths)
+changed = (with_pip.probabilities.argmax(1) != all_with_libjpeg_9.probabilities.argmax(1)).mean()
 assert (round(most.flowers102, 1), round(most.caltech101, 1)) == (0.4, 0.8)  # as on the front page
 assert most.flowers102 < 0.5 < SEED_MARGIN < most.caltech101 < 1 and round(most.eurosat) == 3
 assert ece_off.flowers102["uc-tpt"] > 4 * most.flowers102

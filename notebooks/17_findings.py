@@ -11,7 +11,7 @@
 # The expected calibration error (ECE) measures how far it falls short of that. The paper claims that UC-TPT has the lowest ECE of these methods, as a mean over ten test sets.
 #
 # UC-TPT has no public code, so we built it from the paper, and ran it with the same CLIP ViT-B/16. Of those ten sets,
-# we ran two in full, Flowers102 and Caltech101, and also 4,500 of EuroSAT's 8,100 images.
+# we ran two in full, Flowers102 and Caltech101, and also 6,000 of EuroSAT's 8,100 images.
 # **UC-TPT has the lowest ECE on Caltech101, but as a mean over the two complete sets we do not find the lead that the paper reports for them.**
 #
 # The paper defines UC-TPT's regulariser twice, and does not say which its tables used. The main text's acts on the classes that the crops predict, and the appendix's on all classes.
@@ -48,7 +48,7 @@
 # **What we could not settle**
 #
 # - Whether UC-TPT has the [lowest ECE on average](09_main_results.ipynb#table-1) over all ten sets, which is the paper's main claim.
-#   The other eight could outweigh our two. On [our sample of EuroSAT](09_main_results.ipynb#a-sample-of-eurosat), UC-TPT's ECE is 4.1 points better than O-TPT's, within sampling error of the published 5.4. But its accuracy is 3.7 points worse, where the paper's is 0.9 worse.
+#   The other eight could outweigh our two. On [our sample of EuroSAT](09_main_results.ipynb#a-sample-of-eurosat), UC-TPT's ECE is 4.2 points better than O-TPT's, where the paper's is 5.4 better. But its accuracy is 3.8 points worse, where the paper's is 0.9 worse.
 #   With that sample as a third set, the two are about level in mean ECE, where the paper has UC-TPT 2.3 points ahead. The appendix's version as printed is then ahead of O-TPT, and plain CLIP is ahead of them all.
 # - Most of the other claims also need more images, or datasets and weights that we lack.
 
@@ -111,7 +111,7 @@ sure = [errors.frame(row).confidence.mean() for row in rows]
 assert [round(100 * value) for value in sure] == [88, 81, 73, 68]
 complete = main.on_complete_sets()
 sets, sample = complete.each(), main.each()["eurosat"]
-assert list(sets) == ["flowers102", "caltech101"] and sample.images == 4500
+assert list(sets) == ["flowers102", "caltech101"] and sample.images == 6000
 mean = side_by_side(study.stored, complete)
 flowers, caltech = (side_by_side(study.stored, one) for one in sets.values())
 leaders = ["uc-tpt", "o-tpt", "zero-shot"]
@@ -137,10 +137,8 @@ for table, ece, loss in ((flowers, 7.8, 2.8), (caltech, 3.2, 0.5)):
 assert set(caltech.drop(READINGS[1:]).filter(like="ECE").idxmin()) == {"uc-tpt"}
 eurosat = side_by_side(study.stored, sample)
 below = (eurosat.loc["o-tpt"] - eurosat.loc["uc-tpt"]).round(1)
-assert below[["ECE, ours", "ECE, paper"]].tolist() == [4.1, 5.4]
-assert below[["Accuracy, ours", "Accuracy, paper"]].tolist() == [3.7, 0.9]
-on_sample = sample.interval("uc-tpt", "ece", "o-tpt")
-assert on_sample.low < -below["ECE, paper"] < on_sample.high
+assert below[["ECE, ours", "ECE, paper"]].tolist() == [4.2, 5.4]
+assert below[["Accuracy, ours", "Accuracy, paper"]].tolist() == [3.8, 0.9]
 over_three = side_by_side(study.stored, main)
 uc_tpt, o_tpt, untuned = over_three["ECE, ours"][leaders]
 assert abs(uc_tpt - o_tpt) < SEED_MARGIN < min(uc_tpt, o_tpt) - untuned
@@ -182,7 +180,7 @@ assert SEED_MARGIN == 0.6
 #   which pulls the classes together. Its Table 13 fits A-TPT as described, which pushes them apart.
 # - **Results on EuroSAT depend on the JPEG decoder.** The paper probably used libjpeg 9, as C-TPT's and O-TPT's code does. Switching to that from the one inside Pillow moves the accuracy gap
 #   between a fixed prompt and plain CLIP by [up to 3 points](09_main_results.ipynb#does-the-decoder-cancel-out). Gaps in accuracy or ECE move by up to 0.8 points on Caltech101, and 0.4 on Flowers102.
-#   We used libjpeg 9 for our sample of 4,500 EuroSAT images, which is the third of "our three sets" above. The other results on this page have Pillow's decoder.
+#   We used libjpeg 9 for our sample of 6,000 EuroSAT images, which is the third of "our three sets" above. The other results on this page have Pillow's decoder.
 #
 # ## How we judge a claim
 #
