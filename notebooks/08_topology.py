@@ -167,7 +167,7 @@ for one in study.stored.clip("main").each().values():
 study.finding(
     "**UC-TPT keeps the neighbourhoods little or no better than O-TPT does.** On Pets it drifts "
     f"{saved.Drift:.0%} less, but mostly because the cosines' mean falls less far. Its uneven drift is only "
-    f"{saved['Uneven drift']:.0%} below O-TPT's there, and {min(excess):.0%} to {max(excess):.0%} above it on our images "
+    f"{saved['Uneven drift']:.0%} below O-TPT's there, and {min(excess):.0%} to {max(excess):.0%} above it on all "
     "of Flowers102, Caltech101 and EuroSAT. The paper calls the shift in the mean minimal, but "
     f"we see it fall from {start.Mean.mean():.2f} to {ours.Mean.mean():.2f}."
 )

@@ -42,7 +42,6 @@ if not find_spec("uctpt_core"):
 profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 
 # %% tags=["hide-input"]
-import numpy as np
 import pandas as pd
 
 import uctpt_core as uctpt
@@ -50,14 +49,13 @@ from uctpt_book import plots
 from uctpt_book.agreement import PublishedFigures
 from uctpt_book.claims import CLAIMS
 from uctpt_book.display import draw, show
-from uctpt_book.headline import READINGS, side_by_side
+from uctpt_book.headline import READINGS, ROWS, side_by_side
 from uctpt_book.means import mean_text
 from uctpt_book.names import processors, written
 from uctpt_book.published import published
 from uctpt_book.results import Results
 from uctpt_book.study import INTERVALS, Study
 from uctpt_book.verdicts import SEED_MARGIN
-from uctpt_core.evaluation.metrics import bin_index
 from uctpt_core.report.tables import HEADINGS
 
 study = Study(profile)
@@ -69,8 +67,8 @@ table_10 = PublishedFigures("RN50", study.published_folder)
 # %% [markdown]
 # ## On complete test sets
 #
-# On a complete test set we have the paper's own images, and can put its figures and ours side by side. The methods
-# that need only one view of each image have all three sets. The tuned methods need 64 views, and have Flowers102, Caltech101 and a sample of EuroSAT.
+# On a complete test set we have the paper's own images, and can put its figures and ours side by side.
+# With ViT-B/16, we ran every method on all three sets in full.
 #
 # ### Zero-shot
 #
@@ -172,9 +170,9 @@ study.finding(
 # Plain "UC-TPT", here and in the rest of the book, is the main text's with our repairs.
 
 # %% tags=["hide-input"]
-complete = study.stored.clip("main").on_complete_sets()
+complete = study.stored.clip("main")
 sets = complete.each()
-assert list(sets) == ["flowers102", "caltech101"]
+assert complete.is_complete and list(sets) == ["flowers102", "caltech101", "eurosat"]
 whole = {name: side_by_side(study, one) for name, one in sets.items()}
 for name, one in sets.items():
     show(whole[name], f"{written(name)} beside the paper's Table 1, in percent. {one.source}")
@@ -187,9 +185,11 @@ ece, accuracy, their_ece, their_accuracy = (
 ece_off, accuracy_off = ece - their_ece, accuracy - their_accuracy
 
 rivals = ["tpt", "c-tpt", "o-tpt", "a-tpt-released"]
-worst_ece, worst_accuracy = ece_off.loc[[*rivals, "r-tpt"]].abs(), accuracy_off.loc[rivals].abs()
-assert worst_accuracy.max(axis=None) < SEED_MARGIN < accuracy_off.loc["r-tpt"].min()
-assert worst_ece.max(axis=None) < SEED_MARGIN
+worst_accuracy = accuracy_off.loc[rivals].abs()
+other_eces = ece_off.loc[[*rivals, "r-tpt"]].stack().drop(("tpt", "eurosat")).abs()
+assert worst_accuracy.max(axis=None) < SEED_MARGIN < accuracy_off.loc["r-tpt"].abs().min()
+assert (accuracy_off.loc["r-tpt"] > 0).tolist() == [True, True, False]
+assert other_eces.max() < SEED_MARGIN < -ece_off.eurosat["tpt"] < 1
 from_untuned = [
     abs(theirs.figure("r-tpt", name, "accuracy") - ours[name]["Accuracy", "libjpeg 9"])
     for theirs, ours in ((table_1, plain), (table_10, light))
@@ -197,14 +197,16 @@ from_untuned = [
 ]
 assert max(from_untuned) < 0.05
 study.finding(
-    "**The rivals reproduce.** On both sets, for TPT, C-TPT, O-TPT and A-TPT with its released sign, our accuracy is within "
-    f"{worst_accuracy.max(axis=None):.1f} points of the paper's, and our ECE within {worst_ece.max(axis=None):.1f}. R-TPT's ECE matches too. "
-    "R-TPT's published accuracy is below ours, and is very likely the accuracy before tuning, which its script prints first. "
+    "**The rivals reproduce, with one near miss.** On all three sets, for TPT, C-TPT, O-TPT and A-TPT with its released sign, our accuracy is within "
+    f"{worst_accuracy.max(axis=None):.1f} points of the paper's. Their ECEs, and R-TPT's, are within {other_eces.max():.1f}, except that TPT's on EuroSAT is "
+    f"{-ece_off.eurosat['tpt']:.1f} below the published one, just outside our margin of {SEED_MARGIN}. "
+    f"R-TPT's accuracy is another matter: ours is above the published one on two sets, and {-accuracy_off.eurosat['r-tpt']:.1f} points below it on EuroSAT. "
+    "The published one is very likely the accuracy before tuning, which R-TPT's script prints first. "
     "On all three sets and with both models, it is within 0.05 points of our zero-shot accuracy with libjpeg 9."
 )
 
 main_text, (repaired, printed) = READINGS[:2], READINGS[2:]
-on_flowers, on_caltech = ece.flowers102, ece.caltech101
+on_flowers, on_caltech, on_eurosat = ece.flowers102, ece.caltech101, ece.eurosat
 assert ece_off.flowers102[main_text].min() > 3 * SEED_MARGIN
 assert accuracy_off.flowers102[main_text].max() < -3 * SEED_MARGIN
 assert abs(ece_off.flowers102[printed]) < SEED_MARGIN < ece_off.flowers102[repaired]
@@ -233,10 +235,26 @@ study.finding(
     "and UC-TPT lowers the ECE by narrowing that gap from below."
 )
 
+our_lead, their_lead = (table.loc["o-tpt"] - table.loc["uc-tpt"] for table in (ece, their_ece))
+assert SEED_MARGIN < our_lead.eurosat < their_lead.eurosat - SEED_MARGIN
+assert on_eurosat[READINGS].between(on_eurosat["zero-shot"], on_eurosat["o-tpt"]).all()
+assert their_ece.eurosat["zero-shot"] < their_ece.eurosat["uc-tpt"]
+assert ece_off.eurosat[READINGS].min() > SEED_MARGIN
+below_untuned = accuracy.eurosat["zero-shot"] - accuracy.eurosat
+assert below_untuned[[repaired, printed]].between(0, 1).all() and below_untuned[main_text].min() > 2
+assert their_accuracy.eurosat["uc-tpt"] > their_accuracy.eurosat["zero-shot"]
+study.finding(
+    f"**On EuroSAT, UC-TPT has a lower ECE than O-TPT, but by less than published.** Its lead is {our_lead.eurosat:.1f} points, where the paper has {their_lead.eurosat:.1f}. "
+    "All four versions have an ECE between zero-shot's and O-TPT's, as the paper's has. "
+    f"But the paper's is more accurate than zero-shot, and ours are less so: the main text's by over two points, and the appendix's by under one. "
+    f"The main text's, repaired, is {ece_off.eurosat['uc-tpt']:.1f} points above the published ECE "
+    f"and {-accuracy_off.eurosat['uc-tpt']:.1f} below the published accuracy. The appendix's as printed is {ece_off.eurosat[printed]:.1f} above and {-accuracy_off.eurosat[printed]:.1f} below."
+)
+
 # %% [markdown]
-# ### The main claim, on two sets
+# ### The main claim
 #
-# The paper's Table 1 gives UC-TPT the lowest ECE as a mean over its ten sets, and also as a mean over these two.
+# The paper's Table 1 gives UC-TPT the lowest ECE as a mean over its ten sets, and also as a mean over these three.
 # The table below subtracts each rival's mean ECE from UC-TPT's, so a negative figure favours UC-TPT.
 # A-TPT has its released sign here, since that is the one that Table 1 fits.
 
@@ -247,124 +265,40 @@ ahead = {"Published": their_mean["uc-tpt"] - their_mean[others]}
 ahead = pd.DataFrame(ahead | {row: mean_ece[row] - mean_ece[others] for row in READINGS}).T
 show(ahead, f"UC-TPT's ECE minus each rival's, in points. {complete.source}")
 
+over_o_tpt = -ahead["o-tpt"]
 assert their_mean.idxmin() == "uc-tpt"
-assert mean_ece[main_text].min() > mean_ece[["zero-shot", "c-tpt", "o-tpt"]].max() + SEED_MARGIN
-assert ahead.loc[[repaired, printed], ["zero-shot", "o-tpt"]].abs().max(axis=None) < SEED_MARGIN
-assert ahead.loc[READINGS, ["tpt", "r-tpt", "a-tpt-released"]].max(axis=None) < 0
-missed = ahead["o-tpt"][READINGS] - ahead["o-tpt"]["Published"]
-assert SEED_MARGIN < missed.min() == missed[printed] < SEED_MARGIN + 0.2
+assert over_o_tpt[READINGS].max() < over_o_tpt["Published"] - SEED_MARGIN
+assert over_o_tpt["uc-tpt-literal"] < 0 < over_o_tpt["uc-tpt"] < SEED_MARGIN
+over_a_tpt = -ahead["a-tpt-released"]
+assert over_a_tpt["uc-tpt"] < 0 and over_a_tpt[READINGS].max() < SEED_MARGIN
+assert over_o_tpt[[repaired, printed]].min() > SEED_MARGIN
+assert ahead.loc[READINGS, ["tpt", "r-tpt"]].max(axis=None) < -SEED_MARGIN
 study.finding(
-    f"**No version has the published lead over O-TPT.** The paper has UC-TPT {-ahead['o-tpt']['Published']:.1f} points ahead. The main text's, repaired, is "
-    f"{ahead['o-tpt']['uc-tpt']:.1f} behind, and also trails zero-shot and C-TPT. The appendix's two versions tie with O-TPT and zero-shot. "
-    f"The one as printed falls {missed[printed]:.1f} short of the published lead, against our margin of {SEED_MARGIN}, so another seed might pass it. "
-    "All four are ahead of TPT, R-TPT and A-TPT as released."
+    f"**No version has the published lead over O-TPT.** The paper has UC-TPT {over_o_tpt['Published']:.1f} points ahead. "
+    f"The main text's, repaired, is {over_o_tpt['uc-tpt']:.1f} ahead, and as printed {-over_o_tpt['uc-tpt-literal']:.1f} behind; our margin for the seed is {SEED_MARGIN}. "
+    f"The appendix's are ahead, by {over_o_tpt[repaired]:.1f} points when repaired and {over_o_tpt[printed]:.1f} as printed. "
+    f"The paper also has UC-TPT {over_a_tpt['Published']:.1f} points ahead of A-TPT. Ours is {-over_a_tpt['uc-tpt']:.1f} behind it, and no version leads it by more than the margin. "
+    "All four are well ahead of TPT and R-TPT."
 )
 
-# %% [markdown]
-# ### A sample of EuroSAT
-#
-# Of our three sets, EuroSAT is where the paper has UC-TPT furthest ahead of O-TPT. Our sample of it has libjpeg 9's pixels.
-# It takes equally many images from each class, though the classes differ in size. As it is only a part of the paper's test set, we compare
-# each method's difference from zero-shot, in which part of the sample's error cancels.
-#
-# The intervals say what to expect on new images of this kind. Our sample already holds about three quarters of the paper's images,
-# so a published figure can lie inside an interval and still be out of reach of the remaining quarter.
-
-# %% tags=["hide-input"]
-stored = study.stored.clip("main")
-sample = stored.each()["eurosat"]
-levels = side_by_side(study, sample)
-added = (levels - levels.loc["zero-shot"]).drop("zero-shot")
-table = added.map("{:+z.1f}".format)
-for metric, heading in {"accuracy": "Accuracy", "ece": "ECE"}.items():
-    table[f"{heading}, ours"] = [sample.text(row, metric, "zero-shot") for row in table.index]
-show(table, f"Each method minus zero-shot, in points. {sample.source} {INTERVALS}")
-
-lead = sample.interval("uc-tpt", "ece", "o-tpt")
-their_lead = added["ECE, paper"]["uc-tpt"] - added["ECE, paper"]["o-tpt"]
-assert added["ECE, ours"][READINGS].between(0, added["ECE, ours"]["o-tpt"]).all()
-assert their_lead + SEED_MARGIN < lead.value and lead.high < 0
-assert 0.7 < sample.images / decoded.each()["eurosat"].images < 0.8
-gain = sample.interval("uc-tpt", "accuracy", "zero-shot")
-assert gain.value < 0 and gain.high < added["Accuracy, paper"]["uc-tpt"]
+behind = ahead["zero-shot"]
+assert mean_ece.idxmin() == "zero-shot"
+assert abs(behind["Published"]) < SEED_MARGIN < behind[READINGS].min()
 study.finding(
-    f"**On this sample UC-TPT has a lower ECE than O-TPT, but by less than published.** It is {-lead.value:.1f} points lower, where the paper has "
-    f"{-their_lead:.1f}, and our interval for that lead runs from {-lead.high:.1f} to {-lead.low:.1f}. The ECEs of all four versions lie between zero-shot's and O-TPT's. "
-    f"UC-TPT is {-gain.value:.1f} points less accurate than zero-shot, where the paper has it {added['Accuracy, paper']['uc-tpt']:.1f} points more accurate."
+    "**Zero-shot has a lower mean ECE than any of these methods.** The paper has UC-TPT about level with it on these sets. "
+    f"Our four versions trail it by {behind[READINGS].min():.1f} to {behind[READINGS].max():.1f} points."
 )
 
-raising = ["tpt", "r-tpt", "c-tpt", "o-tpt"]
-assert {sample.direction(row, "ece", "zero-shot") for row in raising} == {"higher"}
-below = (added["ECE, paper"] - added["ECE, ours"])[raising]
-assert below.between(0, 1).all()
-assert added["ECE, ours"]["a-tpt"] > 0 > added["Accuracy, ours"]["a-tpt"]
-assert added["ECE, ours"]["a-tpt-released"] < 0 < added["Accuracy, ours"]["a-tpt-released"]
-assert added["ECE, paper"]["a-tpt"] < 0 < added["Accuracy, paper"]["a-tpt"]
-assert sample.direction("r-tpt", "accuracy", "zero-shot") == "lower"
+cells = published("uc-tpt-table-01", study.published_folder).query("metric == 'ece'")
+rest = cells[~cells.dataset.isin(["average", *sets])].groupby("method").value
+assert set(rest.size()) == {7}
+other_seven = rest.sum().reindex(ROWS.values()).to_numpy()
+over_ten, their_ten = ((table.sum(axis=1) + other_seven) / 10 for table in (ece, their_ece))
+kept, claimed = (means[others].min() - means["uc-tpt"] for means in (over_ten, their_ten))
+assert 0.4 < kept / claimed < 0.6
 study.finding(
-    f"TPT, R-TPT, C-TPT and O-TPT all raise the ECE, as published. Our rises are {below.min():.1f} to {below.max():.1f} points smaller. "
-    "The paper's A-TPT improves on zero-shot in both accuracy and ECE, and ours does so only with the released sign. "
-    f"Our R-TPT loses {-added['Accuracy, ours']['r-tpt']:.1f} points of accuracy, a loss that the paper would not show if it copied the accuracy before tuning."
-)
-
-three = side_by_side(study, stored)
-ours, theirs = three["ECE, ours"], three["ECE, paper"]
-assert abs(ours["uc-tpt"] - ours["o-tpt"]) < SEED_MARGIN
-assert ours["zero-shot"] < ours[READINGS].min() == ours[printed] < ours["o-tpt"] - SEED_MARGIN
-assert theirs["uc-tpt"] < theirs["zero-shot"]
-study.finding(
-    f"**With this sample as a third set, UC-TPT draws level with O-TPT.** Its mean ECE is then {ours['uc-tpt']:.1f}, against {ours['o-tpt']:.1f} for O-TPT and {ours['zero-shot']:.1f} for zero-shot. "
-    f"The paper has {theirs['uc-tpt']:.1f}, {theirs['o-tpt']:.1f} and {theirs['zero-shot']:.1f}. The appendix's version as printed does best of the four, at {ours[printed]:.1f}. "
-    f"These means are provisional: zero-shot's ECE is {levels['ECE, ours']['zero-shot']:.1f} on the sample, and {plain.eurosat['ECE', 'libjpeg 9']:.1f} on all of EuroSAT."
-)
-
-# %% [markdown]
-# With equally many images from each class, the sample gives EuroSAT's small classes more than their share.
-# To estimate the figures of the complete set, we can weight each image so that its class counts as much as it does there.
-
-
-# %% tags=["hide-input"]
-def weighted(row, class_sizes):
-    """A row's accuracy and ECE on the sample, as if its classes had these sizes."""
-    (scores,) = sample.scores(row)
-    weights = (class_sizes / class_sizes.sum() / np.bincount(scores.labels))[scores.labels]
-    bins = bin_index(scores.confidence, scores.bins)
-    gaps = np.bincount(bins, weights * (scores.correct - scores.confidence))
-    return {"Accuracy, ours": 100 * weights @ scores.correct, "ECE, ours": 100 * abs(gaps).sum()}
-
-
-(in_sample,) = sample.scores("zero-shot")
-(all_with_libjpeg_9,) = decoded.each()["eurosat"].scores("zero-shot")
-unweighted = pd.Series(weighted("zero-shot", np.bincount(in_sample.labels)))
-assert np.allclose(unweighted, levels.loc["zero-shot", unweighted.index])
-
-estimate, class_sizes = levels.copy(), np.bincount(all_with_libjpeg_9.labels)
-for row in estimate.index:
-    estimate.loc[row, unweighted.index] = pd.Series(weighted(row, class_sizes))
-caption = f"Estimates for all of EuroSAT, in percent, from the sample weighted by class size. {sample.source}"
-show(estimate, caption, fold="The weighted sample beside Table 1")
-
-above, raw = (table["ECE, ours"] - table["ECE, paper"] for table in (estimate, levels))
-less_accurate = estimate["Accuracy, paper"] - estimate["Accuracy, ours"]
-error = estimate["ECE, ours"]["zero-shot"] - plain.eurosat["ECE", "libjpeg 9"]
-assert above[raising].abs().max() < min(SEED_MARGIN, raw[raising].min())
-assert error > 0 and less_accurate[rivals].abs().max() < SEED_MARGIN
-study.finding(
-    f"Weighting brings the ECEs of TPT, R-TPT, C-TPT and O-TPT within {above[raising].abs().max():.1f} points of the published ones, from up to {raw[raising].max():.1f} above them. "
-    f"The accuracies of TPT, C-TPT, O-TPT and A-TPT as released come within {less_accurate[rivals].abs().max():.1f}. "
-    f"These are still estimates: for zero-shot, which we ran on every image, the estimated ECE is {error:.1f} points too high."
-)
-
-weighted_lead = estimate.loc["o-tpt"] - estimate.loc["uc-tpt"]
-assert 0 < weighted_lead["ECE, ours"] < weighted_lead["ECE, paper"] - SEED_MARGIN
-assert SEED_MARGIN < above["uc-tpt"] < SEED_MARGIN + error
-assert less_accurate[READINGS].min() > SEED_MARGIN
-assert less_accurate["uc-tpt"] > 3 * less_accurate["zero-shot"] > 0
-study.finding(
-    f"After weighting, UC-TPT's lead over O-TPT is {weighted_lead['ECE, ours']:.1f} points, still short of the published {weighted_lead['ECE, paper']:.1f}. "
-    f"Its own estimated ECE is {above['uc-tpt']:.1f} points above the published one. Given the error for zero-shot, that is too near our margin of {SEED_MARGIN} to call a miss. "
-    f"But its estimated accuracy is {less_accurate['uc-tpt']:.1f} points below the published one, where zero-shot's is {less_accurate['zero-shot']:.1f} below. "
-    f"The appendix's version as printed, which matches the published ECE on the other two sets, is {above[printed]:.1f} points above it here, and {less_accurate[printed]:.1f} below in accuracy."
+    "This does not refute the claim about ten sets. If the other seven are as published, UC-TPT still has the lowest mean ECE: "
+    f"{over_ten['uc-tpt']:.1f}, against {over_ten['zero-shot']:.1f} for zero-shot and {over_ten['o-tpt']:.1f} for O-TPT. That is about half of its published lead. We have not run those seven."
 )
 
 # %% [markdown]
@@ -408,19 +342,52 @@ study.finding(
     f"{lost.min():.1f} to {lost.max():.1f} points below the published one, mostly on EuroSAT."
 )
 
-same, fixed_sets = {printed: 0, repaired: 0}, fixed.each()
+# %% [markdown]
+# We can also hold each fixed prompt against our own run of its method, with the same decoder on each set.
+
+# %% tags=["hide-input"]
+fixed_sets, decoded_sets = fixed.each(), decoded.each()
+matched_sets = fixed_sets | {"eurosat": decoded_sets["eurosat"]}
+matched = Results([run for one in matched_sets.values() for run in one.runs], fixed_rows)
+# Each row of the whole methods, and its fixed prompt.
+prompts = {"c-tpt": "c-tpt", "o-tpt": "o-tpt", "a-tpt-released": "a-tpt"}
+prompts |= {repaired: "uc-tpt", printed: "uc-tpt"}
+table = pd.DataFrame(index=list(prompts))
+for metric, heading in {"accuracy": "Accuracy", "ece": "ECE"}.items():
+    table[f"{heading}, method"] = [complete.interval(row, metric).value for row in prompts]
+    table[f"{heading}, fixed"] = [matched.interval(row, metric).value for row in prompts.values()]
+show(
+    table,
+    f"Means over the three sets, in percent. {complete.source} The fixed prompts ran in float32 on {processors(matched.runs)}.",
+)
+
+gained = table["Accuracy, method"] - table["Accuracy, fixed"]
+added = table["ECE, method"] - table["ECE, fixed"]
+assert gained[["c-tpt", "o-tpt"]].min() > SEED_MARGIN > gained.drop(["c-tpt", "o-tpt"]).abs().max()
+assert added.min() > -SEED_MARGIN
+a_tpt_gains = accuracy.loc["a-tpt-released"] - both("a-tpt", "accuracy", matched).loc["ours"]
+assert (a_tpt_gains[list(sets)] > 0).tolist() == [True, True, False]
+study.finding(
+    f"**As a mean over the sets, tuning on the crops makes C-TPT and O-TPT more accurate, and no method clearly better calibrated.** "
+    f"C-TPT gains {gained['c-tpt']:.1f} points on its fixed prompt, and O-TPT {gained['o-tpt']:.1f}. "
+    f"The other three move by less than our margin of {SEED_MARGIN}, though for A-TPT that is because a loss on one set cancels gains on the others."
+)
+
+same = {printed: 0, repaired: 0}
 for name, one in sets.items():
-    (alone,) = fixed_sets[name].scores("uc-tpt")
+    (alone,) = matched_sets[name].scores("uc-tpt")
     for row in same:
         (full,) = one.scores(row)
         assert list(full.paths) == list(alone.paths)
         same[row] += (full.probabilities.argmax(1) == alone.probabilities.argmax(1)).sum()
-assert same[printed] == complete.images
-assert (both("uc-tpt", "ece").loc["ours", list(sets)] - ece.loc[printed]).abs().max() < 0.05
+assert same[printed] == complete.images - 1 and same[repaired] > 0.9 * complete.images
+assert (
+    both("uc-tpt", "ece", matched).loc["ours", list(sets)] - ece.loc[printed]
+).abs().max() < 0.05
 study.finding(
-    "**The one version of UC-TPT that matches the published ECE on both sets acts as its fixed prompt does.** With the appendix's "
-    f"regulariser as printed, the whole method gives the fixed prompt's answer for every one of the {complete.images:,} images of Flowers102 and Caltech101. Even with our repairs it does so for "
-    f"{same[repaired] / complete.images:.0%}. So the paper's ECE on these sets can be had without the crops, the uncertainties or the gate. We cannot tell whether the authors "
+    "**The version of UC-TPT that has the published ECE on Flowers102 and Caltech101 acts as its fixed prompt does.** With the appendix's "
+    f"regulariser as printed, the whole method gives the fixed prompt's answer for all but one of the {complete.images:,} images. Even with our repairs it does so for "
+    f"{same[repaired] / complete.images:.0%}. So the paper's ECE on those two sets can be had without the crops, the uncertainties or the gate. We cannot tell whether the authors "
     "ran this version: their [Table 5](12_ablating_the_loss.ipynb#table-5) gives the gate a large effect, which it could not have here."
 )
 
@@ -435,11 +402,10 @@ study.finding(
 # %% tags=["hide-input"]
 def moved_by_decoder(method, metric):
     """On each set, a fixed prompt's difference from zero-shot: with libjpeg 9, minus with pip's."""
-    theirs = decoded.each()
     return {
-        name: theirs[name].interval(method, metric, "zero-shot").value
+        name: decoded_sets[name].interval(method, metric, "zero-shot").value
         - ours.interval(method, metric, "zero-shot").value
-        for name, ours in fixed.each().items()
+        for name, ours in fixed_sets.items()
     }
 
 
@@ -454,8 +420,9 @@ show(moved.rename({"uc-tpt": "uc-tpt, appendix"}), caption)
 
 most = moved.abs().max()
 (with_pip,) = fixed_sets["eurosat"].scores("zero-shot")
-assert list(with_pip.paths) == list(all_with_libjpeg_9.paths)
-changed = (with_pip.probabilities.argmax(1) != all_with_libjpeg_9.probabilities.argmax(1)).mean()
+(with_libjpeg,) = decoded_sets["eurosat"].scores("zero-shot")
+assert list(with_pip.paths) == list(with_libjpeg.paths)
+changed = (with_pip.probabilities.argmax(1) != with_libjpeg.probabilities.argmax(1)).mean()
 assert (round(most.flowers102, 1), round(most.caltech101, 1)) == (0.4, 0.8)  # as on the front page
 assert most.flowers102 < 0.5 < SEED_MARGIN < most.caltech101 < 1 and round(most.eurosat) == 3
 assert ece_off.flowers102["uc-tpt"] > 4 * most.flowers102
@@ -508,13 +475,12 @@ study.finding(
 # %% [markdown]
 # ## Accuracy and calibration
 #
-# The paper's claims are about means over its sets. Apart from Flowers102 and Caltech101 with ViT-B/16, we have run the tuned
+# The paper's claims are about means over its sets. With RN50, and on Pets, we have run the tuned
 # methods only on subsets. Most are too small to resolve a difference in ECE, and there we give the confidence and the NLL in its place.
 #
 # ### Table 1
 #
 # Accuracy and ECE with CLIP ViT-B/16. [Methods and options](../book/methods.md) defines the rows that are not in the paper's table.
-# The first tables include our sample of EuroSAT, but the verdicts below them rest on the complete sets alone.
 
 # %% tags=["hide-input"]
 study.beside_zero_shot(vit)
@@ -585,9 +551,10 @@ for name, one in sets.items():
 assert {sets["flowers102"].direction(row, "nll", "o-tpt") for row in READINGS} == {"higher"}
 against_o_tpt = [sets["caltech101"].direction(row, "nll", "o-tpt") for row in READINGS]
 assert against_o_tpt == ["higher", "higher", "unresolved", "lower"]
+assert {sets["eurosat"].direction(row, "nll", "o-tpt") for row in READINGS} == {"lower"}
 study.finding(
-    "On both sets, our NLL is within 0.02 of the paper's for all three rivals. The paper gives UC-TPT a better NLL than O-TPT on both. "
-    "We find all four versions worse than O-TPT on Flowers102, and only the appendix's as printed better on Caltech101. "
+    "On each set, our NLL is within 0.02 of the paper's for all three rivals. The paper gives UC-TPT a better NLL than O-TPT on all three sets. "
+    "We find all four versions better than O-TPT on EuroSAT, all four worse on Flowers102, and only the appendix's as printed better on Caltech101. "
     "A-TPT's Brier score, ACE, SCE and MCE in this table fit the sign that its authors describe, though its figures in Table 1 fit "
     "the released sign. The paper [may have mixed two runs](16_published.ipynb) of it."
 )
@@ -615,10 +582,10 @@ draw(
 )
 study.claims("Figure 8")
 
-more = {name: one.interval("uc-tpt", "gap", "o-tpt") for name, one in stored.each().items()}
+more = {name: one.interval("uc-tpt", "gap", "o-tpt") for name, one in sets.items()}
 assert more["eurosat"].high < 0 < more["caltech101"].low < more["flowers102"].low
-without = Results(sets["flowers102"].runs + sample.runs, stored.rows)
-assert stored.direction("uc-tpt", "gap", "o-tpt") == "higher"
+without = Results(sets["flowers102"].runs + sets["eurosat"].runs, complete.rows)
+assert complete.direction("uc-tpt", "gap", "o-tpt") == "higher"
 assert without.direction("uc-tpt", "gap", "o-tpt") == "higher"
 study.finding(
     f"The sets disagree. UC-TPT is {more['flowers102'].value:.1f} points more overconfident than O-TPT on Flowers102, and {-more['eurosat'].value:.1f} less on EuroSAT. "
@@ -715,7 +682,7 @@ show(pd.DataFrame(table).T, f"EuroSAT's confident errors. {confident.source} {IN
 # ## Accuracy against ECE
 #
 # The best place is the upper left. As in the A-TPT slides, a dotted line joins the methods that no other beats on both counts.
-# We draw only the complete sets, if there are any, since on a sample the order of the ECEs is mostly chance.
+# We draw only complete sets, if there are any, since on a sample the order of the ECEs is mostly chance.
 
 
 # %% tags=["hide-input"]
@@ -737,50 +704,46 @@ draw(
 
 # %% tags=["hide-input"]
 points = accuracy_and_ece(complete)
-assert points.accuracy["o-tpt"] > points.accuracy[READINGS].max()
-assert points.ece["o-tpt"] < points.ece[[*main_text, repaired]].min()
-assert abs(points.ece[printed] - points.ece["o-tpt"]) < 0.1
-assert points.ece.idxmin() == "regulariser-only"
-assert points.ece["zero-shot"] - points.ece.min() < SEED_MARGIN
+assert points.accuracy["o-tpt"] > points.accuracy[READINGS].max() + SEED_MARGIN
+assert abs(points.accuracy["zero-shot"] - points.accuracy[READINGS].max()) < SEED_MARGIN
+assert points.ece["zero-shot"] < points.ece[[*READINGS, "o-tpt"]].min()
 study.finding(
-    "As a mean over the two sets, O-TPT is more accurate than all four versions of UC-TPT, and has a lower ECE than three. "
-    f"The fourth, the appendix's as printed, has about O-TPT's ECE and is {points.accuracy['o-tpt'] - points.accuracy[printed]:.1f} points less accurate. "
-    f"The lowest ECE of all belongs to O-TPT's fixed prompt, but it is only {points.ece['zero-shot'] - points.ece.min():.1f} points below zero-shot's."
+    "As a mean over the three sets, zero-shot has a lower ECE than all four versions of UC-TPT, and is about as accurate as the best of them. "
+    f"O-TPT offers a trade: it is {points.accuracy['o-tpt'] - points.accuracy['zero-shot']:.1f} points more accurate than zero-shot, "
+    f"and its ECE is {points.ece['o-tpt'] - points.ece['zero-shot']:.1f} higher."
 )
 
 # %% [markdown]
 # ## Finding
 
 # %% tags=["hide-input"]
-is_near = ece_off.loc[READINGS].abs() <= SEED_MARGIN
-assert not stored.is_complete
-assert is_near.all(axis=1).tolist() == [False, False, False, True]
+assert our_lead.flowers102 < -SEED_MARGIN and our_lead.drop("flowers102").min() > SEED_MARGIN
+assert (our_lead < their_lead).all()
+assert (ece_off.loc[READINGS].abs() <= SEED_MARGIN).sum(axis=1).tolist() == [1, 0, 1, 2]
 study.finding(
-    "**UC-TPT has the lowest ECE on Caltech101, as published. But it is far above its published ECE on Flowers102, which costs it its lead as a mean over the two.** That mean is "
-    f"{mean_ece['uc-tpt']:.1f}, against {mean_ece['o-tpt']:.1f} for O-TPT and {mean_ece['zero-shot']:.1f} for zero-shot. Other readings of the paper put it between "
-    f"{mean_ece[READINGS].min():.1f} and {mean_ece[READINGS].max():.1f}. It matches the published ECE on both sets only in a version whose answers do not depend on the gate. "
-    f"On our {sample.images:,} images of EuroSAT it is ahead of O-TPT, by enough to draw level over the three sets."
+    "**UC-TPT has a lower ECE than O-TPT on Caltech101 and EuroSAT, though by less than published. But it is far above its published ECE on Flowers102, so over the three sets the two are about level.** Its mean ECE is "
+    f"{mean_ece['uc-tpt']:.1f}, against {mean_ece['o-tpt']:.1f} for O-TPT and {mean_ece['zero-shot']:.1f} for zero-shot. The four readings of the paper put it between "
+    f"{mean_ece[READINGS].min():.1f} and {mean_ece[READINGS].max():.1f}, where the paper has {their_mean['uc-tpt']:.1f}. "
+    "Only one matches the published ECE on two sets of the three, and it gives nearly the same answers without the gate."
 )
 
-over = {m: stored.interval(m, "gap", "zero-shot").value for m in ("tpt", "uc-tpt")}
-lost = {
-    name: -one.interval("uc-tpt", "accuracy", "zero-shot").value
-    for name, one in stored.each().items()
-}
-assert 0.3 < over["uc-tpt"] / over["tpt"] < 0.4 and max(lost, key=lost.get) == "flowers102"
-assert stored.direction("uc-tpt", "accuracy", "zero-shot") == "lower"
-assert stored.direction("uc-tpt", "nll", "zero-shot") == "higher"
+over = {m: complete.interval(m, "gap", "zero-shot").value for m in ("tpt", "uc-tpt")}
+lost = accuracy.loc["zero-shot"] - accuracy.loc["uc-tpt"]
+assert 0.3 < over["uc-tpt"] / over["tpt"] < 0.4 and lost.min() > 0
+assert complete.direction("uc-tpt", "accuracy", "zero-shot") == "lower"
+assert complete.direction("uc-tpt", "nll", "zero-shot") == "higher"
 assert study.stored.clip("main", "RN50").interval("uc-tpt", "accuracy", "zero-shot").value > 0
 study.finding(
-    "**UC-TPT removes about two thirds of the overconfidence that TPT adds, and costs accuracy.** Over the three sets it is "
-    f"{-stored.interval('uc-tpt', 'accuracy', 'zero-shot').value:.1f} points less accurate than zero-shot, with the largest loss on Flowers102, and "
-    "its NLL is worse. With ViT-B/16 that loss of accuracy is beyond chance, but our small sample with RN50 shows a gain."
+    "**UC-TPT removes about two thirds of the overconfidence that TPT adds, and costs accuracy.** It is less accurate than zero-shot on each set, "
+    f"by {lost.mean():.1f} points on average, and its mean NLL is worse. "
+    "With ViT-B/16 that mean loss of accuracy is beyond chance, but our small sample with RN50 shows a gain."
 )
 
 # %% [markdown]
 # ## Limits
 #
-# Two complete sets are not the paper's ten, and we ran each with one seed. A fixed prompt only stands in for its method. Among four versions of UC-TPT, one may come near the paper by chance.
+# Three complete sets are not the paper's ten, and we ran each with one seed. On Flowers102 and Caltech101 the tuned methods had pip's decoder, which is probably not the paper's.
+# Among four versions of UC-TPT, one may come near the paper by chance.
 # The intervals are
-# not corrected for the many comparisons on this page. Our samples take the classes in turn, so a large class
+# not corrected for the many comparisons on this page. Our samples for RN50 and Pets take the classes in turn, so a large class
 # counts for less in them than in the complete set.

@@ -198,5 +198,5 @@ study.finding(
 # ## Limits
 #
 # Each σ rests mostly on the few images whose answer changes with the seed, so it is rough. We have no second seed on Caltech101,
-# which with Flowers102 decides Table 1's claims.
+# one of the three sets that decide Table 1's claims.
 # No real checkpoint has been loaded: the loaders are tested on files written with the trainers' keys.

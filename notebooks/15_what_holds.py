@@ -314,11 +314,14 @@ matched = max((table_1 - released).abs().mean(), (table_13 - slides).abs().mean(
 crossed = min((table_1 - slides).abs().mean(), (table_13 - released).abs().mean())
 sets = study.stored.clip("main").each()
 flowers = side_by_side(study, sets["flowers102"])
-caltech = side_by_side(study, sets["caltech101"])["ECE, ours"]
+caltech, eurosat = (
+    side_by_side(study, sets[name])["ECE, ours"] for name in ("caltech101", "eurosat")
+)
 accuracy, in_table_1 = flowers["Accuracy, ours"], flowers["Accuracy, paper"]["a-tpt"]
 assert 4 * matched < crossed
-assert abs(caltech["a-tpt-released"] - table_1.caltech101) < SEED_MARGIN
-assert abs(caltech["a-tpt"] - table_13.caltech101) < SEED_MARGIN
+for name, ece in {"caltech101": caltech, "eurosat": eurosat}.items():
+    assert abs(ece["a-tpt-released"] - table_1[name]) < SEED_MARGIN
+    assert abs(ece["a-tpt"] - table_13[name]) < SEED_MARGIN
 assert (flowers["ECE, ours"] - flowers["ECE, paper"]).filter(like="a-tpt").abs().max() < SEED_MARGIN
 assert abs(accuracy["a-tpt-released"] - in_table_1) < 1 < accuracy["a-tpt"] - in_table_1
 study.finding(
@@ -326,7 +329,8 @@ study.finding(
     f"fixed prompts of those two signs come within {matched:.1f} points of the tables' ECEs, on average. "
     f"With the signs swapped, they miss by at least {crossed:.1f} on average. A-TPT itself bears this out. On all of Caltech101 its ECE is "
     f"{caltech['a-tpt-released']:.1f} with the released sign and {caltech['a-tpt']:.1f} with the slides', where the two tables have "
-    f"{table_1.caltech101:.1f} and {table_13.caltech101:.1f}. On all of Flowers102 its ECE is near Table 1's "
+    f"{table_1.caltech101:.1f} and {table_13.caltech101:.1f}. On all of EuroSAT ours are {eurosat['a-tpt-released']:.1f} and {eurosat['a-tpt']:.1f}, and "
+    f"the tables' {table_1.eurosat:.1f} and {table_13.eurosat:.1f}. On all of Flowers102 its ECE is near Table 1's "
     f"with either sign, but its accuracy tells them apart: it is {accuracy['a-tpt-released']:.1f} with the released sign and {accuracy['a-tpt']:.1f} with the slides', "
     f"and Table 1 has {in_table_1:.1f}."
 )
@@ -389,6 +393,6 @@ study.finding(
 # ## Limits
 #
 # On EuroSAT an image's views nearly always disagree, which gives the regulariser the most to do. Where all
-# the views agree it is zero, and the entropy loss acts alone. On EuroSAT, a fixed prompt only stands in for A-TPT's
-# own step. ZERO defines no probabilities: ours are smoothed shares of the vote, and its confidence and NLL depend on that.
+# the views agree it is zero, and the entropy loss acts alone.
+# ZERO defines no probabilities: ours are smoothed shares of the vote, and its confidence and NLL depend on that.
 # TPS has its code's default learning rate, which we did not tune; a lower one may do better.
