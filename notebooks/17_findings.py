@@ -25,7 +25,7 @@
 #   In that order, [we measure](09_main_results.ipynb#the-main-claim) 6.8%, 6.2%, 7.1% and 5.1%, with A-TPT as its released script runs it. Most of our miss comes from Flowers102, where we have 7.8% and the paper 4.0%.
 #   With the appendix's regulariser, UC-TPT has about half of its published lead over O-TPT, but still trails plain CLIP. We ran one seed.
 # - The paper has UC-TPT a little more accurate than plain CLIP on each set. We find it less accurate on each: by 2.8 points on Flowers102, 0.5 on Caltech101 and 2.9 on EuroSAT.
-#   With the appendix's regulariser, it is about as accurate as plain CLIP.
+#   With the appendix's regulariser, it is about as accurate as plain CLIP on average.
 # - The paper says that UC-TPT has a better [log-likelihood](09_main_results.ipynb#table-7) than O-TPT on each set. We find it better on EuroSAT, but worse on the other two and on average.
 # - The paper shows UC-TPT as less overconfident than O-TPT. We find it [slightly more so](09_main_results.ipynb#figure-8) as a mean over our three sets. It is much more so on Flowers102, but less so on EuroSAT.
 # - The paper says that removing the gate costs 20 points of accuracy, as a mean over six sets. We find that removing it
@@ -40,7 +40,7 @@
 # - **The direction, but not the size, of UC-TPT's lead over O-TPT on EuroSAT.** Its ECE is 4.1 points lower, where the paper's is 5.4 lower.
 #   It is also 4.5 points less accurate than O-TPT there; in the paper, 0.9.
 # - **UC-TPT's ECE on two of the sets, with the appendix's regulariser as printed.** It is within half a point of the paper's on Flowers102 and Caltech101, and 1.8 points too high on EuroSAT.
-#   That is no evidence that the gate helps: this version gives the same ECE, and all but one of the same answers, when we drop everything but its regulariser.
+#   That is no evidence that the gate helps: this version gives the same ECE, and the same answer for all but one image, when we drop everything but its regulariser.
 #   And the authors may not have run it: their account of the running time [fits the main text's regulariser](15_what_holds.ipynb#a-third-form-of-the-regulariser).
 # - The other methods' ECEs, with A-TPT as its released script runs it. On all three sets, each is within half a point of the published one, except that TPT's is 0.7 lower on EuroSAT.
 # - As a mean over our three sets, UC-TPT is less overconfident than TPT. Both are more overconfident than plain CLIP, but UC-TPT adds [about a third as much](09_main_results.ipynb#section-4) as TPT.
