@@ -353,8 +353,8 @@ matched = Results([run for one in matched_sets.values() for run in one.runs], fi
 prompts = {"c-tpt": "c-tpt", "o-tpt": "o-tpt", "a-tpt-released": "a-tpt"}
 prompts |= {repaired: "uc-tpt", printed: "uc-tpt"}
 table = pd.DataFrame(index=list(prompts))
-for metric, heading in {"accuracy": "Accuracy", "ece": "ECE"}.items():
-    table[f"{heading}, method"] = [complete.interval(row, metric).value for row in prompts]
+for metric, heading, by_set in (("accuracy", "Accuracy", accuracy), ("ece", "ECE", ece)):
+    table[f"{heading}, method"] = by_set.mean(axis=1)
     table[f"{heading}, fixed"] = [matched.interval(row, metric).value for row in prompts.values()]
 show(
     table,

@@ -124,15 +124,15 @@ assert mean["ECE, ours"].idxmin() == "zero-shot"
 assert (mean.loc[READINGS[2:]] - mean.loc["zero-shot"])["Accuracy, ours"].abs().max() < SEED_MARGIN
 missed = mean.index[(mean["ECE, ours"] - mean["ECE, paper"]).abs() > SEED_MARGIN]
 assert missed.tolist() == ["a-tpt", *READINGS]
-for table, loss, far in ((flowers, 2.8, {}), (caltech, 0.5, {}), (eurosat, 2.9, {"tpt": -0.7})):
+for table, loss in ((flowers, 2.8), (caltech, 0.5), (eurosat, 2.9)):
     ours, theirs = table["Accuracy, ours"], table["Accuracy, paper"]
     assert round(ours["zero-shot"] - ours["uc-tpt"], 1) == loss
     assert theirs["uc-tpt"] > theirs["zero-shot"]
-    rivals = (table["ECE, ours"] - table["ECE, paper"]).drop(["a-tpt", *READINGS])
-    assert rivals[rivals.abs() >= 0.5].round(1).to_dict() == far
     off = (ours - theirs).abs()
     assert off["r-tpt"] > 1 and off["a-tpt-released"] < SEED_MARGIN < off["a-tpt"]
 above = [table["ECE, ours"] - table["ECE, paper"] for table in (flowers, caltech, eurosat)]
+rivals = [one.drop(["a-tpt", *READINGS]) for one in above]
+assert [one[one.abs() >= 0.5].round(1).to_dict() for one in rivals] == [{}, {}, {"tpt": -0.7}]
 assert above[0]["uc-tpt"] > above[1]["uc-tpt"] + above[2]["uc-tpt"]
 assert max(abs(one[READINGS[-1]]) for one in above[:2]) < 0.5
 assert round(above[2][READINGS[-1]], 1) == 1.8
