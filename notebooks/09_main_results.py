@@ -707,10 +707,15 @@ points = accuracy_and_ece(complete)
 assert points.accuracy["o-tpt"] > points.accuracy[READINGS].max() + SEED_MARGIN
 assert abs(points.accuracy["zero-shot"] - points.accuracy[READINGS].max()) < SEED_MARGIN
 assert points.ece["zero-shot"] < points.ece[[*READINGS, "o-tpt"]].min()
+cots = points.loc["cots"] - points.loc["zero-shot"]
+assert points.accuracy["cots"] > points.accuracy["o-tpt"]
+assert 0 < cots.ece < SEED_MARGIN < points.ece[READINGS].min() - points.ece["zero-shot"]
 study.finding(
     "As a mean over the three sets, zero-shot has a lower ECE than all four versions of UC-TPT, and is about as accurate as the best of them. "
-    f"O-TPT offers a trade: it is {points.accuracy['o-tpt'] - points.accuracy['zero-shot']:.1f} points more accurate than zero-shot, "
-    f"and its ECE is {points.ece['o-tpt'] - points.ece['zero-shot']:.1f} higher."
+    f"O-TPT is {points.accuracy['o-tpt'] - points.accuracy['zero-shot']:.1f} points more accurate than zero-shot, "
+    f"but its ECE is {points.ece['o-tpt'] - points.ece['zero-shot']:.1f} higher. "
+    "[CoTS](15_what_holds.ipynb#other-rivals), which the paper leaves out, makes a better trade: "
+    f"it gains {cots.accuracy:.1f} points of accuracy on zero-shot, for only {cots.ece:.1f} more ECE."
 )
 
 # %% [markdown]

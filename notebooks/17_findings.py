@@ -191,7 +191,7 @@ assert SEED_MARGIN == 0.6
 # - **On a complete test set** we have the paper's own images, so sampling them adds no error.
 #   A claim about accuracy or ECE *reproduces* if our difference between the two methods is within 0.6 points of the published one, and otherwise *does not reproduce*. That margin
 #   is twice the largest standard deviation over seeds in the paper's Table 14.
-#   [Our own seeds](11_prompts_and_seeds.ipynb#finding) vary enough that another could turn a near miss into a pass, but none of our misses in Table 1 is near.
+#   [Our own seeds](11_prompts_and_seeds.ipynb#finding) vary enough that another could turn a near miss into a pass, but no claim about Table 1 fails narrowly.
 #   If we have two or more complete sets, we judge the claim on those, and leave out any samples.
 # - **On a subset**, for any other measure, or where the paper does not say which images it used, we use the 95% interval of our difference. This mainly tests the direction: the claim *reproduces* if the interval lies on
 #   the paper's side of zero. It *does not reproduce* if the interval lies on the other side, or includes zero
@@ -255,5 +255,5 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
 # UC-TPT has no public code, so all of this tests our reading of the paper. No setting was tuned on
 # these labels. The intervals are
 # not corrected for the number of claims. Each complete set ran with one seed. Apart from Table 1's run on EuroSAT, our tuned methods ran with pip's JPEG decoder, which is probably not the paper's.
-# That [matters on EuroSAT](09_main_results.ipynb#does-the-decoder-cancel-out), and so for Table 6, the ablations and RN50. On the other two sets it moves a comparison by less than a point. The published tables also differ from each other in places, which
+# That [matters on EuroSAT](09_main_results.ipynb#does-the-decoder-cancel-out), and so for Table 6, the ablations and RN50. On the other two sets it moves the fixed prompts' gaps from plain CLIP by less than a point. The published tables also differ from each other in places, which
 # [Do the published tables agree?](16_published.ipynb) lists.
