@@ -92,7 +92,12 @@ def test_the_flag_stores_it_only_while_images_remain(tiny, tiny_name, animals, t
 
 @pytest.mark.parametrize(
     ("profile", "name", "limit", "is_stored"),
-    [("cpu", "table-1", None, True), ("cpu", "table-1", 50, False), ("paper", "main", None, False)],
+    [
+        ("cpu", "table-1", None, True),
+        ("cpu", "table-1", 200, False),
+        ("cpu", "clip-ablations", 200, True),  # as few images, but seven times the methods
+        ("paper", "main", None, False),
+    ],
 )
 def test_the_book_stores_it_for_a_long_run_on_a_cpu(tmp_path, profile, name, limit, is_stored):
     recorder = Recorder(profile, tmp_path, limit=limit)

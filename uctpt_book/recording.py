@@ -34,8 +34,8 @@ if TYPE_CHECKING:
 
 COST = "cost"
 SECONDS_A_ROW = 0.25
-# With this many images to go, storing the text tower's Jacobian saves more than it costs.
-LONG_RUN = 500
+# With this many predictions to go, storing the text tower's Jacobian saves more than it costs.
+LONG_RUN = 7000
 
 
 @dataclass
@@ -228,6 +228,11 @@ class Recorder:
         """How many images every one of a job's methods has."""
         return min(self._counts(job))
 
+    def _is_long(self, job: Job) -> bool:
+        """A run may be long for its many images, or for its many methods."""
+        wanted = self._wanted(job)
+        return sum(max(0, wanted - count) for count in self._counts(job)) >= LONG_RUN
+
     def _is_finished(self, job: Job) -> bool:
         """Judged from the records where that is possible, so that no dataset need be fetched."""
         if not (job.folder / MANIFEST).exists():
@@ -280,7 +285,7 @@ class Recorder:
                 keep=job.keep,
                 cache=self.cache,
                 progress=self.progress,
-                store_jacobian=job.complete and self._wanted(job) - self._recorded(job) >= LONG_RUN,
+                store_jacobian=job.complete and self._is_long(job),
             )
         finally:
             if job.folder.parent.name in REPRODUCTION and (job.folder / MANIFEST).exists():
