@@ -108,6 +108,27 @@ def test_more_steps_equal_plain_adamw_on_the_first_steps_views(tiny, baseline, v
     torch.testing.assert_close(result.prompt, prompt.detach(), atol=1e-5, rtol=0)
 
 
+def test_more_steps_of_uc_tpt_renew_the_gate_and_labels_but_not_the_pairs_weights(tiny, baseline):
+    image = picture(3)
+    z = baseline.image(make_views(image, view_settings(tiny)))
+    prompt = baseline.words[0, 1:5].clone().requires_grad_()
+    manual, optimiser = baseline.text(prompt).detach(), torch.optim.AdamW([prompt], lr=5e-3)
+    first, second = torch.triu_indices(64, 64, offset=1)
+    for step in range(3):
+        gate = baseline.gate(z, prompt.detach(), *draws(image, 64, step=step))
+        text = baseline.text(prompt)
+        p = (tiny.scale * z @ text.T).softmax(-1)
+        residual = -(p * (p + 0.1).log()).sum(1) - np.log(len(text)) * (1 - p.amax(1))
+        a, b = p.argmax(1)[first], p.argmax(1)[second]
+        topology = ((1 - (manual @ manual.T)[a, b]) * (text @ text.T)[a, b]).mean()
+        optimiser.zero_grad()
+        ((gate * residual**2).mean() + 80 * topology).backward()
+        optimiser.step()
+    result = uctpt.Classifier(tiny, CLASSES, steps=3)(image)
+    assert result.steps[-1].losses["topology"] != 0
+    torch.testing.assert_close(result.prompt, prompt.detach(), atol=1e-5, rtol=0)
+
+
 def mean_cosine(text):
     return (text @ text.T).mean()
 

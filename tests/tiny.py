@@ -47,9 +47,9 @@ def perturb(state):
     return state
 
 
-def draws(image, views, channels=32, prompt_shape=(4, 32)):
-    """The noise [K, N, d] and the probe that seed 0 gives the first step on ``image``."""
-    name = f"0/{image_digest(image)}/0"
+def draws(image, views, channels=32, prompt_shape=(4, 32), step=0):
+    """The noise [K, N, d] and the probe that seed 0 gives a step on ``image``."""
+    name = f"0/{image_digest(image)}/{step}"
     noise = stream(name, "noise").standard_normal((5, views, channels), "f")
     probe = stream(name, "probe", 0).choice((-1.0, 1.0), prompt_shape)
     return torch.from_numpy(noise), torch.from_numpy(probe).float()
