@@ -165,7 +165,15 @@ assert list(built.each()) == list(shape.each()) == ["eurosat", "flowers102", "pe
 study.finding(
     f"**UC-TPT's step is mostly its regulariser's step.** On {built.images} images of EuroSAT, Flowers102 and Pets, a step on the regulariser alone goes the same "
     f"way as the full step in {regulariser:.0f}% of the prompt's coordinates. A step on the gated entropy loss alone "
-    f"does so in {entropy:.0f}%, where chance would give 50%. That is why the gate's shape and settings change so little above."
+    f"does so in {entropy:.0f}%, where chance would give 50%. That is why the gate's shape changes so little above."
+)
+
+accuracy, confidence = (built.interval("+ target", m, "uc-tpt") for m in ("accuracy", "confidence"))
+assert accuracy.low > 0 and confidence.low > 0
+assert built.direction("+ target", "nll", "uc-tpt") == "unresolved"
+study.finding(
+    "**The regulariser lowers the confidence, and the accuracy with it.** On the same images, adding it takes "
+    f"{confidence.value:.0f} points off the confidence and {accuracy.value:.0f} off the accuracy. The NLL does not clearly change."
 )
 
 accuracy, confidence = (shape.interval("shape only", m, "full") for m in ("accuracy", "confidence"))
@@ -178,15 +186,20 @@ study.finding(
 )
 
 jacobian = terms.same_signs("jacobian", ALL_THREE).mean()
-assert jacobian > 99.5 and list(terms.each()) == ["eurosat"]
+assert jacobian > 99.5 and list(terms.each()) == ["eurosat", "pets"]
 study.finding(
     "**Of the three uncertainties, only the Jacobian term counts.** Even with the regulariser off, it "
-    f"gives {jacobian:.1f}% of the signs that all three give, on {terms.images} EuroSAT images."
+    f"gives {jacobian:.1f}% of the signs that all three give, on {terms.images} images of EuroSAT and Pets."
 )
+# For the limits below: on CLIP, "none" is UC-TPT itself, recorded a second time.
+assert round(study.stored.clip("conditioning").same_signs("none", "uc-tpt").mean(), 1) == 99.7
 
 # %% [markdown]
 # ## Limits
 #
-# Where the regulariser decides nearly every sign, a change to the entropy loss shows little. Apart from Figure 7 and Table 5, these ablations are on EuroSAT alone. It has ten
+# Where the regulariser decides nearly every sign, a change to the entropy loss shows little. Apart from Figure 7 and Table 5, these ablations are on EuroSAT and Pets. Those have 10 and 37
 # classes, and [The gate and the entropy target](07_gate.ipynb) shows that the target behaves differently with many. The paper's
 # ablations are means over five to nine sets. With this many rows, a few intervals will exclude zero by chance.
+#
+# UC-TPT's own row was recorded apart from most of its variants, and mixed precision rounds differently on another processor.
+# Recorded twice in that way, UC-TPT agrees with itself in 99.7% of the signs. So read that figure as the same step.

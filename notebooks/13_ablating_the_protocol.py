@@ -43,7 +43,7 @@ from uctpt_book.display import show
 from uctpt_book.experiments import EXPERIMENTS, key_of
 from uctpt_book.means import mean_text
 from uctpt_book.results import Results
-from uctpt_book.study import INTERVALS, Study, fold_of
+from uctpt_book.study import INTERVALS, SHARP, Study, fold_of
 from uctpt_core.report.tables import HEADINGS
 
 study = Study(profile)
@@ -131,8 +131,8 @@ show(table, f"UC-TPT with one view, minus zero-shot. {single.source} {INTERVALS}
 # %% [markdown]
 # ### Table 20
 #
-# The number of steps, which the paper tries with RN50 on ImageNet-V2. We lack that set, so we show ViT-B/16 on EuroSAT in its place. The first step is the same in every row, so
-# its signs agree by construction.
+# The number of steps, which the paper tries with RN50 on ImageNet-V2. We lack that set, so we show ViT-B/16 on EuroSAT and Pets in its place. The first step is the same in every row, so
+# its signs differ only by [rounding](12_ablating_the_loss.ipynb#limits).
 
 # %% tags=["hide-input"]
 study.claims("Table 20")
@@ -140,27 +140,57 @@ steps = study.ablation("steps", table="uc-tpt-table-20")
 
 # %% tags=["hide-input"]
 study.differences(steps, against="uc-tpt")
+study.set_by_set(study.clip("steps"), against="uc-tpt")
 
 # %% [markdown]
 # ## Finding
 
 # %% tags=["hide-input"]
-joined, views, steps = map(study.stored.clip, ("with-uncertainty", "views", "steps"))
-r_tpt, o_tpt = (joined.interval(f"{m} + uncertainty", "confidence", m) for m in ("r-tpt", "o-tpt"))
-more = steps.interval("steps = 5", "confidence", "uc-tpt")
-signs = views.same_signs("N = 16", "uc-tpt").mean()
-assert r_tpt.high < 0 and o_tpt.high < 0 and more.low > 0 and signs > 90
-assert joined.direction("c-tpt + uncertainty", "confidence", "c-tpt") == "lower"
-assert joined.direction("a-tpt + uncertainty", "confidence", "a-tpt") == "unresolved"
+joined = study.stored.clip("with-uncertainty")
+less = {
+    rival: -joined.interval(f"{rival} + uncertainty", "confidence", rival).value
+    for rival in ("r-tpt", "c-tpt", "o-tpt", "a-tpt")
+}
+for rival in ("r-tpt", "c-tpt", "o-tpt"):
+    assert joined.direction(f"{rival} + uncertainty", "confidence", rival) == "lower"
+for rival in less:
+    assert joined.direction(f"{rival} + uncertainty", "nll", rival) == "unresolved"
+assert abs(less["a-tpt"]) < 0.5 and list(joined.each()) == ["eurosat", "pets"]
 study.finding(
-    "**UC-TPT's entropy loss makes most other methods less confident**: R-TPT by "
-    f"{-r_tpt.value:.0f} points on {joined.images} EuroSAT images, O-TPT by {-o_tpt.value:.0f} and C-TPT too, but not A-TPT. UC-TPT itself needs few "
-    f"views: its step with 16 goes the same way as with 64 in {signs:.0f}% of the coordinates. More steps undo "
-    f"its caution: five raise its confidence by a further {more.value:.0f} points."
+    f"**UC-TPT's entropy loss makes most other methods less confident.** On {joined.images} images of EuroSAT and Pets, it takes "
+    f"{less['r-tpt']:.0f} points off R-TPT's confidence, {less['c-tpt']:.0f} off C-TPT's and {less['o-tpt']:.0f} off O-TPT's, "
+    "and hardly moves A-TPT's. It does not clearly change any method's NLL."
+)
+
+starts, views = map(study.stored.clip, ("initial-prompts", "views"))
+for one in starts.each().values():
+    for start in ("random", "cool"):
+        assert one.direction(f"{start}: uc-tpt", "nll", f"{start}: o-tpt") == "higher"
+assert {views.direction("N = 16", m, "uc-tpt") for m in SHARP} == {"unresolved"}
+study.finding(
+    "**UC-TPT needs few views.** With 16, its step goes the same way as with 64 in "
+    f"{views.same_signs('N = 16', 'uc-tpt').mean():.0f}% of the coordinates, and its confidence, NLL and accuracy do not clearly change."
+)
+study.finding(
+    '**Another starting prompt does not put it ahead.** From a random one, and from "the photo of the cool", '
+    "its NLL is worse than O-TPT's on both sets."
+)
+
+eurosat, pets = study.stored.clip("steps").each().values()
+surer = eurosat.interval("steps = 5", "confidence", "uc-tpt")
+two, five = (pets.interval(f"steps = {count}", "accuracy", "uc-tpt") for count in (2, 5))
+assert surer.low > 0 > two.high and five.value < two.value
+assert {one.direction("steps = 2", "nll", "uc-tpt") for one in (eurosat, pets)} == {"higher"}
+study.finding(
+    "**Take only one step.** A second already makes the NLL worse on both sets. On Pets it costs "
+    f"{-two.value:.0f} points of accuracy, and five steps cost {-five.value:.0f}. On EuroSAT, five steps "
+    f"raise the confidence by {surer.value:.0f} points. The paper's Table 20 loses only 0.3 points of accuracy in five steps, "
+    "with another model and test set."
 )
 
 # %% [markdown]
 # ## Limits
 #
 # The paper does not say how it joins its loss to each rival, or how it weights two regularisers.
+# Nor does it say what a later step computes anew; we renew the gate and the views' classes.
 # The readings here are ours. The random prompt is one draw, shared by all images.

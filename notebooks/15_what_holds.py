@@ -48,7 +48,7 @@ import torch
 from uctpt_book.display import show
 from uctpt_book.headline import READINGS, side_by_side
 from uctpt_book.means import mean_text
-from uctpt_book.names import processors, written
+from uctpt_book.names import processors
 from uctpt_book.published import published
 from uctpt_book.results import Results
 from uctpt_book.study import INTERVALS, SHARP, Study
@@ -261,9 +261,7 @@ show(pd.DataFrame(a_tpt).T, f"A-TPT's ECE, in percent. {fixed.source}")
 rivals = study.clip("later-rivals")
 table = rivals.table(SHARP, against="zero-shot")
 show(table, f"Each method minus zero-shot, as means over the sets. {rivals.source} {INTERVALS}")
-for name, one in rivals.each().items():
-    caption = f"Each method minus zero-shot. {one.source} {INTERVALS}"
-    show(one.table(SHARP, against="zero-shot"), caption, fold=f"The same on {written(name)} alone")
+study.set_by_set(rivals, against="zero-shot")
 
 # %% [markdown]
 # Those methods see one image at a time. TDA also learns from the test images that came before, so it stands
@@ -337,10 +335,14 @@ study.finding(
 
 readings = flowers["ECE, ours"][READINGS]
 assert readings.max() - readings.min() > 3 * SEED_MARGIN
+others = study.stored.clip("readings")
+all_pairs = others.interval("all classes", "accuracy", "uc-tpt")
+assert all_pairs.low > 0 and list(others.each()) == ["eurosat", "pets"]
 study.finding(
     f"**The reading of the paper matters.** On all of Flowers102, UC-TPT's ECE lies between {readings.min():.1f} and "
     f"{readings.max():.1f}, depending on which regulariser we take and whether we repair the equations "
-    "([Main results](09_main_results.ipynb#the-tuned-methods)). The table of readings above, on a few EuroSAT images, cannot show this."
+    "([Main results](09_main_results.ipynb#the-tuned-methods)). "
+    f"On our {others.images} images of EuroSAT and Pets, the appendix's regulariser is {all_pairs.value:.0f} points more accurate than the main text's."
 )
 
 nll = behind["nll"]

@@ -117,6 +117,12 @@ class Study(Shelf):
             show(levels, f"In percent. {source}", fold=title)
         return found
 
+    def set_by_set(self, results: Results, against: str) -> None:
+        """Fold away each dataset's own differences, which a mean over the sets may hide."""
+        for name, one in results.each().items():
+            caption = f"Each row minus “{written(against)}”. {one.source} {INTERVALS}"
+            show(one.table(SHARP, against), caption, fold=f"The same on {written(name)} alone")
+
     def _beside_published(self, levels: pd.DataFrame, table: str) -> pd.DataFrame:
         """Rows are matched by their names, less any spaces."""
         theirs = published_table(table, self.published_folder)
