@@ -202,4 +202,4 @@ assert round(study.stored.clip("conditioning").same_signs("none", "uc-tpt").mean
 # ablations are means over five to nine sets. With this many rows, a few intervals will exclude zero by chance.
 #
 # UC-TPT's own row was recorded apart from most of its variants, and mixed precision rounds differently on another processor.
-# Recorded twice in that way, UC-TPT agrees with itself in 99.7% of the signs. So read that figure as the same step.
+# Recorded twice in that way, UC-TPT agrees with itself in 99.7% of the signs. So in a comparison with that row, read 99.7% as the same step.

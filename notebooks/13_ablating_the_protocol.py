@@ -166,10 +166,13 @@ starts, views = map(study.stored.clip, ("initial-prompts", "views"))
 for one in starts.each().values():
     for start in ("random", "cool"):
         assert one.direction(f"{start}: uc-tpt", "nll", f"{start}: o-tpt") == "higher"
+signs = {name: one.same_signs("N = 16", "uc-tpt").mean() for name, one in views.each().items()}
+assert signs["eurosat"] > 90
 assert {views.direction("N = 16", m, "uc-tpt") for m in SHARP} == {"unresolved"}
 study.finding(
     "**UC-TPT needs few views.** With 16, its step goes the same way as with 64 in "
-    f"{views.same_signs('N = 16', 'uc-tpt').mean():.0f}% of the coordinates, and its confidence, NLL and accuracy do not clearly change."
+    f"{signs['eurosat']:.0f}% of the coordinates on EuroSAT, and {signs['pets']:.0f}% on Pets. "
+    "Over the two sets, its confidence, NLL and accuracy do not clearly change."
 )
 study.finding(
     '**Another starting prompt does not put it ahead.** From a random one, and from "the photo of the cool", '
