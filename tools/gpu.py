@@ -25,7 +25,6 @@ from uctpt_core.files import atomic_write
 
 ROOT = Path(__file__).resolve().parents[1]
 METHODS = ("zero-shot", "tpt", "o-tpt", "uc-tpt")
-CASES = ("baseline", "tpt", "cached-tpt", "uc-tpt", "six", "operations")
 
 
 def half_against_full(work: Workload) -> list[dict[str, Any]]:
@@ -62,7 +61,7 @@ def main(rehearse: bool) -> int:
     elif torch.cuda.is_available():
         folder, work = (
             ROOT / "results" / "measured" / "gpu",
-            Workload(classes=1000, images=5, device="cuda"),
+            Workload(classes=1000, images=20, device="cuda"),
         )
     else:
         sys.exit("PyTorch sees no CUDA device. `make rehearse` tries the same steps on the CPU.")
@@ -73,9 +72,14 @@ def main(rehearse: bool) -> int:
     )
     precision = half_against_full(replace(work, classes=min(100, work.classes)))
     torch.cuda.empty_cache()  # Each case has a process of its own, which needs the room.
-    cases = benchmark(work, CASES)
+    cases = benchmark(work)
     print(describe(cases), *precision, sep="\n")
-    record = {"tests_passed": tests.returncode == 0, "precision": precision, "cases": cases}
+    record = {
+        "torch": torch.__version__,
+        "tests_passed": tests.returncode == 0,
+        "precision": precision,
+        "cases": cases,
+    }
     card = re.sub(r"\W+", "-", cases[0]["hardware"]).lower()
     with atomic_write(folder / f"{card}.json") as file:
         file.write(json.dumps(record, indent=1).encode() + b"\n")
