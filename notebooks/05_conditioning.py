@@ -87,7 +87,7 @@ show(pd.DataFrame(changes, ["Change"]).T, caption, 4)
 # %% [markdown]
 # ### Figure 3
 #
-# This figure compares shallow conditioning with deeper and with none, on Caltech101. Our stored runs are on EuroSAT and Pets, so they do not test that figure's claims. On CLIP the library skips the printed
+# This figure compares shallow conditioning with deeper and with none, on Caltech101. Our stored runs are on EuroSAT, Flowers102 and Pets, so they do not test that figure's claims. On CLIP the library skips the printed
 # form, for the reason above, so its row equals "none" by construction. We therefore also try a vector for each token, which we call the
 # *vector form*. In the tables, *same signs* is the share of the prompt's coordinates that two steps move the
 # same way ([Ablating the loss](12_ablating_the_loss.ipynb)).
@@ -95,10 +95,10 @@ show(pd.DataFrame(changes, ["Change"]).T, caption, 4)
 # %%
 study.claims("Figure 3")
 found = study.ablation("conditioning", against="none")
+study.set_by_set(study.clip("conditioning"), against="none")
 
 # %% tags=["hide-input"]
 study.differences(found, against="none")
-study.set_by_set(study.clip("conditioning"), against="none")
 
 # %% [markdown]
 # ## Finding
@@ -108,12 +108,13 @@ stored = study.stored.clip("conditioning")
 signs = stored.same_signs("vector", "none").mean()
 assert profile != "cpu" or changes["One number a token"] < 1e-5 < changes["A vector a token"]
 nll = {name: one.direction("vector", "nll", "none") for name, one in stored.each().items()}
-assert nll == {"eurosat": "lower", "pets": "higher"} and signs < 99
+assert nll == {"eurosat": "lower", "flowers102": "higher", "pets": "higher"} and signs < 99
 study.finding(
     "**As printed, the conditioning changes nothing on CLIP**, so the library skips it there. It does "
     "act on a BERT text tower, such as BiomedCLIP's, whose LayerNorm comes after each block's sum. "
     f"Our vector form flips {100 - signs:.0f}% of the step's signs on CLIP. That lowers the NLL on "
-    "our EuroSAT images and raises it on Pets, so this one draw of an untrained mapper is no steady help."
+    "our EuroSAT images and raises it on Flowers102 and Pets, so this one draw of an untrained mapper "
+    "is no steady help."
 )
 
 # %% [markdown]

@@ -70,6 +70,7 @@ study.record(
 # %% tags=["hide-input"]
 study.claims("Figure 7")
 components = study.ablation("components")
+study.set_by_set(study.clip("components"), against="uc-tpt")
 
 # %% tags=["hide-input"]
 study.differences(components, against="uc-tpt")
@@ -171,9 +172,12 @@ study.finding(
 accuracy, confidence = (built.interval("+ target", m, "uc-tpt") for m in ("accuracy", "confidence"))
 assert accuracy.low > 0 and confidence.low > 0
 assert built.direction("+ target", "nll", "uc-tpt") == "unresolved"
+costs = [one.direction("+ target", "accuracy", "uc-tpt") for one in built.each().values()]
+assert costs == ["higher", "unresolved", "higher"]
 study.finding(
     "**The regulariser lowers the confidence, and the accuracy with it.** On the same images, adding it takes "
-    f"{confidence.value:.0f} points off the confidence and {accuracy.value:.0f} off the accuracy. The NLL does not clearly change."
+    f"{confidence.value:.0f} points off the confidence and {accuracy.value:.0f} off the accuracy. "
+    "That loss is clear on EuroSAT and Pets, but not on Flowers102. The mean NLL does not clearly change."
 )
 
 accuracy, confidence = (shape.interval("shape only", m, "full") for m in ("accuracy", "confidence"))
@@ -186,10 +190,10 @@ study.finding(
 )
 
 jacobian = terms.same_signs("jacobian", ALL_THREE).mean()
-assert jacobian > 99.5 and list(terms.each()) == ["eurosat", "pets"]
+assert jacobian > 99.5 and terms.images == built.images
 study.finding(
     "**Of the three uncertainties, only the Jacobian term counts.** Even with the regulariser off, it "
-    f"gives {jacobian:.1f}% of the signs that all three give, on {terms.images} images of EuroSAT and Pets."
+    f"gives {jacobian:.1f}% of the signs that all three give, on the same images."
 )
 # For the limits below: on CLIP, "none" is UC-TPT itself, recorded a second time.
 assert round(study.stored.clip("conditioning").same_signs("none", "uc-tpt").mean(), 1) == 99.7
@@ -197,8 +201,8 @@ assert round(study.stored.clip("conditioning").same_signs("none", "uc-tpt").mean
 # %% [markdown]
 # ## Limits
 #
-# Where the regulariser decides nearly every sign, a change to the entropy loss shows little. Apart from Figure 7 and Table 5, these ablations are on EuroSAT and Pets. Those have 10 and 37
-# classes, and [The gate and the entropy target](07_gate.ipynb) shows that the target behaves differently with many. The paper's
+# Where the regulariser decides nearly every sign, a change to the entropy loss shows little. Our three sets have 10, 37 and 102
+# classes, and [The gate and the entropy target](07_gate.ipynb) shows that the target's effect depends on that number. The paper's
 # ablations are means over five to nine sets. With this many rows, a few intervals will exclude zero by chance.
 #
 # UC-TPT's own row was recorded apart from most of its variants, and mixed precision rounds differently on another processor.

@@ -101,6 +101,15 @@ starts = study.on_clip("initial-prompts")
 for results in starts:
     caption = f"Each start and method. {results.source} {INTERVALS}"
     show(results.table(("accuracy", "confidence", "nll")), caption, fold=fold_of(results, starts))
+behind = {
+    name: {
+        start: one.text(f"{start}: uc-tpt", "nll", f"{start}: o-tpt")
+        for start in ("manual", "random", "cool")
+    }
+    for name, one in starts[0].each().items()
+}
+caption = f"UC-TPT's NLL minus O-TPT's, from each start. {starts[0].source} {INTERVALS}"
+show(pd.DataFrame(behind), caption, fold="UC-TPT against O-TPT, set by set")
 
 # %% [markdown]
 # ### Table 18
@@ -123,7 +132,13 @@ study.published("uc-tpt-table-18", "ECE in percent from the cool prompt", ["ece"
 ONE_VIEW = EXPERIMENTS["views"].rows["N = 1, running"]
 study.claims("Table 19")
 study.published("uc-tpt-table-19", "averages in percent, with CLIP ViT-B/16")
-_ = study.ablation("views")
+fewer = study.ablation("views")[0]
+alike = {
+    name: {f"N = {count}": one.same_signs(f"N = {count}", "uc-tpt").mean() for count in (4, 16, 32)}
+    for name, one in fewer.each().items()
+}
+caption = f"Percent of the signs that are the same as with 64 views. {fewer.source}"
+show(pd.DataFrame(alike), caption, 1, fold="Same signs, set by set")
 single = Results(study.reproduction("ablation-streams"), {"One view": key_of(ONE_VIEW)})
 table = single.table(("confidence", "nll", "accuracy"), against="zero-shot")
 show(table, f"UC-TPT with one view, minus zero-shot. {single.source} {INTERVALS}")
@@ -131,16 +146,16 @@ show(table, f"UC-TPT with one view, minus zero-shot. {single.source} {INTERVALS}
 # %% [markdown]
 # ### Table 20
 #
-# The number of steps, which the paper tries with RN50 on ImageNet-V2. We lack that set, so we show ViT-B/16 on EuroSAT and Pets in its place. The first step is the same in every row, so
+# The number of steps, which the paper tries with RN50 on ImageNet-V2. We lack that set, so we show ViT-B/16 on our three sets in its place. The first step is the same in every row, so
 # its signs differ only by [rounding](12_ablating_the_loss.ipynb#limits).
 
 # %% tags=["hide-input"]
 study.claims("Table 20")
 steps = study.ablation("steps", table="uc-tpt-table-20")
+study.set_by_set(study.clip("steps"), against="uc-tpt")
 
 # %% tags=["hide-input"]
 study.differences(steps, against="uc-tpt")
-study.set_by_set(study.clip("steps"), against="uc-tpt")
 
 # %% [markdown]
 # ## Finding
@@ -151,15 +166,14 @@ less = {
     rival: -joined.interval(f"{rival} + uncertainty", "confidence", rival).value
     for rival in ("r-tpt", "c-tpt", "o-tpt", "a-tpt")
 }
-for rival in ("r-tpt", "c-tpt", "o-tpt"):
-    assert joined.direction(f"{rival} + uncertainty", "confidence", rival) == "lower"
 for rival in less:
+    assert joined.direction(f"{rival} + uncertainty", "confidence", rival) == "lower"
     assert joined.direction(f"{rival} + uncertainty", "nll", rival) == "unresolved"
-assert abs(less["a-tpt"]) < 0.5 and list(joined.each()) == ["eurosat", "pets"]
+assert list(joined.each()) == ["eurosat", "flowers102", "pets"]
 study.finding(
-    f"**UC-TPT's entropy loss makes most other methods less confident.** On {joined.images} images of EuroSAT and Pets, it takes "
-    f"{less['r-tpt']:.0f} points off R-TPT's confidence, {less['c-tpt']:.0f} off C-TPT's and {less['o-tpt']:.0f} off O-TPT's, "
-    "and hardly moves A-TPT's. It does not clearly change any method's NLL."
+    f"**UC-TPT's entropy loss makes the other methods less confident.** On {joined.images} images of EuroSAT, Flowers102 and Pets, it takes "
+    f"{less['r-tpt']:.1f} points off R-TPT's confidence, {less['c-tpt']:.1f} off C-TPT's, {less['o-tpt']:.1f} off O-TPT's "
+    f"and {less['a-tpt']:.1f} off A-TPT's. It does not clearly change any method's NLL."
 )
 
 starts, views = map(study.stored.clip, ("initial-prompts", "views"))
@@ -171,22 +185,23 @@ assert signs["eurosat"] > 90
 assert {views.direction("N = 16", m, "uc-tpt") for m in SHARP} == {"unresolved"}
 study.finding(
     "**UC-TPT needs few views.** With 16, its step goes the same way as with 64 in "
-    f"{signs['eurosat']:.0f}% of the coordinates on EuroSAT, and {signs['pets']:.0f}% on Pets. "
-    "Over the two sets, its confidence, NLL and accuracy do not clearly change."
+    f"{signs['eurosat']:.0f}% of the coordinates on EuroSAT, {signs['flowers102']:.0f}% on Flowers102 and {signs['pets']:.0f}% on Pets. "
+    "Over the three sets, its confidence, NLL and accuracy do not clearly change."
 )
 study.finding(
     '**Another starting prompt does not put it ahead.** From a random one, and from "the photo of the cool", '
-    "its NLL is worse than O-TPT's on both sets."
+    "its NLL is worse than O-TPT's on all three sets."
 )
 
-eurosat, pets = study.stored.clip("steps").each().values()
-surer = eurosat.interval("steps = 5", "confidence", "uc-tpt")
-two, five = (pets.interval(f"steps = {count}", "accuracy", "uc-tpt") for count in (2, 5))
-assert surer.low > 0 > two.high and five.value < two.value
-assert {one.direction("steps = 2", "nll", "uc-tpt") for one in (eurosat, pets)} == {"higher"}
+sets = study.stored.clip("steps").each()
+surer = sets["eurosat"].interval("steps = 5", "confidence", "uc-tpt")
+two, five = (sets["pets"].interval(f"steps = {count}", "accuracy", "uc-tpt") for count in (2, 5))
+flowers = sets["flowers102"].interval("steps = 5", "accuracy", "uc-tpt")
+assert surer.low > 0 > max(two.high, flowers.high) and five.value < two.value
+assert {one.direction("steps = 2", "nll", "uc-tpt") for one in sets.values()} == {"higher"}
 study.finding(
-    "**Take only one step.** A second already makes the NLL worse on both sets. On Pets it costs "
-    f"{-two.value:.0f} points of accuracy, and five steps cost {-five.value:.0f}. On EuroSAT, five steps "
+    "**Take only one step.** A second already makes the NLL worse on all three sets. On Pets it costs "
+    f"{-two.value:.0f} points of accuracy. Five steps cost {-five.value:.0f} there, and {-flowers.value:.1f} on Flowers102. On EuroSAT they "
     f"raise the confidence by {surer.value:.0f} points. The paper's Table 20 loses only 0.3 points of accuracy in five steps, "
     "with another model and test set."
 )

@@ -337,12 +337,12 @@ readings = flowers["ECE, ours"][READINGS]
 assert readings.max() - readings.min() > 3 * SEED_MARGIN
 others = study.stored.clip("readings")
 all_pairs = others.interval("all classes", "accuracy", "uc-tpt")
-assert all_pairs.low > 0 and list(others.each()) == ["eurosat", "pets"]
+assert all_pairs.low > 0 and list(others.each()) == ["eurosat", "flowers102", "pets"]
 study.finding(
     f"**The reading of the paper matters.** On all of Flowers102, UC-TPT's ECE lies between {readings.min():.1f} and "
     f"{readings.max():.1f}, depending on which regulariser we take and whether we repair the equations "
     "([Main results](09_main_results.ipynb#the-tuned-methods)). "
-    f"On our {others.images} images of EuroSAT and Pets, the appendix's regulariser is {all_pairs.value:.0f} points more accurate than the main text's."
+    f"On our {others.images} images of EuroSAT, Flowers102 and Pets, the appendix's regulariser is {all_pairs.value:.0f} points more accurate than the main text's."
 )
 
 nll = behind["nll"]

@@ -29,7 +29,7 @@
 # - The paper says that UC-TPT has a better [log-likelihood](09_main_results.ipynb#table-7) than O-TPT on each set. We find it better on EuroSAT, but worse on the other two and on average.
 # - The paper shows UC-TPT as less overconfident than O-TPT. We find it [slightly more so](09_main_results.ipynb#figure-8) as a mean over our three sets. It is much more so on Flowers102, but less so on EuroSAT.
 # - The paper says that removing the gate costs 20 points of accuracy, as a mean over six sets. We find that removing it
-#   [raises the accuracy by 4 points](12_ablating_the_loss.ipynb#table-5) (95% interval: 1.5 to 7.2). We used 670 images from three sets, two of which are among those six.
+#   [raises the accuracy by 4 points](12_ablating_the_loss.ipynb#table-5) (95% interval: 1.8 to 5.9). We used 796 images from three sets, two of which are among those six.
 # - UC-TPT also tries to fit the prompt to the image, by adding a constant to each word's vector. CLIP's normalisation layers
 #   [subtract that constant again](05_conditioning.ipynb), so it has no effect.
 #
@@ -148,8 +148,8 @@ gap = {method: main.interval(method, "gap", "zero-shot").value for method in ("t
 assert 0.3 < gap["uc-tpt"] / gap["tpt"] < 0.4 and main.direction("uc-tpt", "gap", "tpt") == "lower"
 ungated = study.stored.clip("loss-shape")
 added = ungated.interval("shape only", "accuracy", "full")
-assert ungated.images == 670
-assert [round(x, 1) for x in (added.value, added.low, added.high)] == [4.0, 1.5, 7.2]
+assert ungated.images == 796
+assert [round(x, 1) for x in (added.value, added.low, added.high)] == [3.7, 1.8, 5.9]
 verdicts = {claim: study.stored.outcome(claim) for claim in CLAIMS}
 on_ece = {(c.row, v) for c, v in verdicts.items() if (c.item, c.metric) == ("Table 1", "ece")}
 assert on_ece == {("uc-tpt", FAILS), ("tpt", REPRODUCES)}
@@ -201,7 +201,7 @@ assert SEED_MARGIN == 0.6
 #
 # Where the paper prints a figure for each of several datasets, we compare with its figures for the sets that we judge on. If it has UC-TPT ahead on average but behind on those sets,
 # we test that it is behind, and word the claim so. The paper's ablations are means over several sets,
-# and we judge them on whichever sets we ran. Usually those are EuroSAT and Pets, even where the paper's mean leaves EuroSAT out.
+# and we judge them on our samples of EuroSAT, Flowers102 and Pets, even where the paper's mean leaves EuroSAT out.
 # Our Pets images are from that set's training split.
 # A claim about one particular dataset is *not tested* unless we ran it there.
 #
