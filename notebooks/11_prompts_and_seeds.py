@@ -105,7 +105,7 @@ show(over_seeds(results), f"Over three seeds, in percent. {results.source}", 1)
 # %% [markdown]
 # ### How far the seed moves a complete set
 #
-# That table's spreads come from a few images, and shrink as the images grow in number. Each image draws its own
+# That table's spreads come from a small sample, and shrink as the images grow in number. Each image draws its own
 # views, so we can work out by how much. Let $x_i$ and $x'_i$ be what image $i$ scores under two seeds. Over a test set of $n$
 # images, the mean then varies from seed to seed by ([`seed_deviation`](../uctpt_book/means.py "uctpt_book.means.seed_deviation"))
 #
