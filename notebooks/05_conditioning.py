@@ -94,8 +94,7 @@ show(pd.DataFrame(changes, ["Change"]).T, caption, 4)
 
 # %%
 study.claims("Figure 3")
-found = study.ablation("conditioning", against="none")
-study.set_by_set(study.clip("conditioning"), against="none")
+found = study.ablation("conditioning", against="none", set_by_set=True)
 
 # %% tags=["hide-input"]
 study.differences(found, against="none")

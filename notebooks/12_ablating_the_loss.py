@@ -69,8 +69,7 @@ study.record(
 
 # %% tags=["hide-input"]
 study.claims("Figure 7")
-components = study.ablation("components")
-study.set_by_set(study.clip("components"), against="uc-tpt")
+components = study.ablation("components", set_by_set=True)
 
 # %% tags=["hide-input"]
 study.differences(components, against="uc-tpt")
@@ -162,7 +161,9 @@ regulariser, entropy = (
     built.same_signs(row, "uc-tpt").mean() for row in ("regulariser alone", "+ target")
 )
 assert regulariser > 90 and entropy < 65
-assert list(built.each()) == list(shape.each()) == ["eurosat", "flowers102", "pets"]
+for results in (built, shape, terms):
+    assert list(results.each()) == ["eurosat", "flowers102", "pets"]
+    assert list(map(list, results.paths)) == list(map(list, built.paths))
 study.finding(
     f"**UC-TPT's step is mostly its regulariser's step.** On {built.images} images of EuroSAT, Flowers102 and Pets, a step on the regulariser alone goes the same "
     f"way as the full step in {regulariser:.0f}% of the prompt's coordinates. A step on the gated entropy loss alone "
@@ -172,8 +173,10 @@ study.finding(
 accuracy, confidence = (built.interval("+ target", m, "uc-tpt") for m in ("accuracy", "confidence"))
 assert accuracy.low > 0 and confidence.low > 0
 assert built.direction("+ target", "nll", "uc-tpt") == "unresolved"
-costs = [one.direction("+ target", "accuracy", "uc-tpt") for one in built.each().values()]
-assert costs == ["higher", "unresolved", "higher"]
+without = {
+    name: one.direction("+ target", "accuracy", "uc-tpt") for name, one in built.each().items()
+}
+assert without == {"eurosat": "higher", "flowers102": "unresolved", "pets": "higher"}
 study.finding(
     "**The regulariser lowers the confidence, and the accuracy with it.** On the same images, adding it takes "
     f"{confidence.value:.0f} points off the confidence and {accuracy.value:.0f} off the accuracy. "
@@ -190,7 +193,7 @@ study.finding(
 )
 
 jacobian = terms.same_signs("jacobian", ALL_THREE).mean()
-assert jacobian > 99.5 and terms.images == built.images
+assert jacobian > 99.5
 study.finding(
     "**Of the three uncertainties, only the Jacobian term counts.** Even with the regulariser off, it "
     f"gives {jacobian:.1f}% of the signs that all three give, on the same images."

@@ -101,14 +101,15 @@ starts = study.on_clip("initial-prompts")
 for results in starts:
     caption = f"Each start and method. {results.source} {INTERVALS}"
     show(results.table(("accuracy", "confidence", "nll")), caption, fold=fold_of(results, starts))
+vit = study.clip("initial-prompts")
 behind = {
     name: {
         start: one.text(f"{start}: uc-tpt", "nll", f"{start}: o-tpt")
         for start in ("manual", "random", "cool")
     }
-    for name, one in starts[0].each().items()
+    for name, one in vit.each().items()
 }
-caption = f"UC-TPT's NLL minus O-TPT's, from each start. {starts[0].source} {INTERVALS}"
+caption = f"UC-TPT's NLL minus O-TPT's, from each start. {vit.source} {INTERVALS}"
 show(pd.DataFrame(behind), caption, fold="UC-TPT against O-TPT, set by set")
 
 # %% [markdown]
@@ -132,7 +133,8 @@ study.published("uc-tpt-table-18", "ECE in percent from the cool prompt", ["ece"
 ONE_VIEW = EXPERIMENTS["views"].rows["N = 1, running"]
 study.claims("Table 19")
 study.published("uc-tpt-table-19", "averages in percent, with CLIP ViT-B/16")
-fewer = study.ablation("views")[0]
+study.ablation("views")
+fewer = study.clip("views")
 alike = {
     name: {f"N = {count}": one.same_signs(f"N = {count}", "uc-tpt").mean() for count in (4, 16, 32)}
     for name, one in fewer.each().items()
@@ -151,8 +153,7 @@ show(table, f"UC-TPT with one view, minus zero-shot. {single.source} {INTERVALS}
 
 # %% tags=["hide-input"]
 study.claims("Table 20")
-steps = study.ablation("steps", table="uc-tpt-table-20")
-study.set_by_set(study.clip("steps"), against="uc-tpt")
+steps = study.ablation("steps", table="uc-tpt-table-20", set_by_set=True)
 
 # %% tags=["hide-input"]
 study.differences(steps, against="uc-tpt")

@@ -160,9 +160,10 @@ study.published("uc-tpt-table-09", "ImageNet-V2 with CLIP ViT-B/16 on an RTX Pro
 for record in (cards := study.gpu_records()):
     timed = pd.DataFrame(record["cases"]).assign(series="card")
     tests = "passed" if record["tests_passed"] else "FAILED"
+    version = record.get("torch", "of an unrecorded version")
     show(
         case_table(timed, "card"),
-        f"Seconds an image at 1,000 classes. The GPU tests {tests}. {cost_source(timed)}",
+        f"Seconds an image at 1,000 classes. The GPU tests {tests}, with torch {version}. {cost_source(timed)}",
         3,
     )
     show(pd.DataFrame(record["precision"]).set_index("method"), "float16 against float32.", 4)

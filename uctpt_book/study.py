@@ -95,11 +95,17 @@ class Study(Shelf):
             show(table, f"{what} in percent. {FLOOR if what == 'ECE' else ''}{source}", fold=fold)
 
     def ablation(
-        self, name: str, against: str = "uc-tpt", table: str = "", fold: str = ""
+        self,
+        name: str,
+        against: str = "uc-tpt",
+        table: str = "",
+        fold: str = "",
+        set_by_set: bool = False,
     ) -> list[Results]:
         """Show how each variant departs from ``against``, under the title ``fold`` if given.
 
-        Accuracy and ECE are folded away below, beside those of the paper's ``table``.
+        Accuracy and ECE are folded away below, beside those of the paper's ``table``. With
+        ``set_by_set``, so are each dataset's own differences.
         """
         found = self.on_clip(name)
         for results in found:
@@ -115,6 +121,8 @@ class Study(Shelf):
                 source = f"Published figures are on the paper's own sets. {source}"
             title = f"{fold}: accuracy and ECE" if fold else "Accuracy and ECE"
             show(levels, f"In percent. {source}", fold=title)
+            if set_by_set and len(results.each()) > 1:
+                self.set_by_set(results, against)
         return found
 
     def set_by_set(self, results: Results, against: str) -> None:
