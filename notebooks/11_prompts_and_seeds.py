@@ -45,7 +45,8 @@ import numpy as np
 import pandas as pd
 
 from uctpt_book.display import show
-from uctpt_book.means import seed_deviation
+from uctpt_book.means import ece_terms, seed_deviation
+from uctpt_book.published import published
 from uctpt_book.results import Results
 from uctpt_book.study import INTERVALS, Study
 from uctpt_book.verdicts import SEED_MARGIN
@@ -106,48 +107,51 @@ show(over_seeds(results), f"Over three seeds, in percent. {results.source}", 1)
 # ### How far the seed moves a complete set
 #
 # That table's spreads come from a small sample, and shrink as the images grow in number. Each image draws its own
-# views, so we can work out by how much. Let $x_i$ and $x'_i$ be what image $i$ scores under two seeds. Over a test set of $n$
+# views, so we can work out by how much. Let $s_i^2$ be the variance, over the seeds, of what image $i$ scores. Over a test set of $n$
 # images, the mean then varies from seed to seed by ([`seed_deviation`](../uctpt_book/means.py "uctpt_book.means.seed_deviation"))
 #
-# $$ \sigma = \sqrt{\frac{\operatorname{mean}_i \, (x_i - x'_i)^2}{2 n}}. $$ <!-- eq-seed-deviation -->
+# $$ \sigma = \sqrt{\frac{\operatorname{mean}_i \, s_i^2}{n}}. $$ <!-- eq-seed-deviation -->
 #
-# We have two seeds on a larger sample, from the [check of mixed precision](14_cost.ipynb#mixed-precision). The ECE is not
-# a mean over images, so the overconfidence stands in for it.
+# For the accuracy, an image scores 1 or 0. For the ECE, it scores its confidence minus that, negated if its bin of the
+# complete set is underconfident ([`ece_terms`](../uctpt_book/means.py "uctpt_book.means.ece_terms")).
+# We have three seeds on Flowers102, and two on EuroSAT from the [check of mixed precision](14_cost.ipynb#mixed-precision).
 
 # %% tags=["hide-input"]
-reseeded = [
+on_eurosat = [
     run
-    for run in study.reproduction("mixed-precision")
-    if run.manifest["seed"] and run.manifest["model"]["name"] == "ViT-B-16"
+    for run in study.reproduction("table-1") + study.reproduction("mixed-precision")
+    if run.folder.name in ("ViT-B-16_eurosat", "ViT-B-16_eurosat_seed1_mixed")
 ]
-names = [run.manifest["dataset"]["name"] for run in reseeded]
-first = [run for run in study.reproduction("table-1") if run.manifest["dataset"]["name"] in names]
-two_seeds = Results(first + reseeded, {method: method for method in PAPER_METHODS})
+stored = study.stored.clip("seeds")
+reseeded = Results(stored.runs + on_eurosat, stored.rows)
+complete = study.stored.clip("main").each()
 
 
 # %%
-def per_image(results, method, what):
-    """Each image's accuracy or overconfidence in percent, [seeds, images]."""
-    correct = np.array([one.correct for one in results.scores(method)], float)
-    confidence = np.array([one.confidence for one in results.scores(method)])
-    return 100 * (correct if what == "Accuracy" else confidence - correct)
+def per_image(name, method, metric):
+    """What each image of a set's sample scores, in percent, [seeds, images]."""
+    seeds, (whole,) = reseeded.each()[name].scores(method), complete[name].scores(method)
+    terms = [one.correct if metric == "accuracy" else ece_terms(one, whole) for one in seeds]
+    return 100 * np.array(terms, float)
 
 
-def deviation(results, what, method, minus="zero-shot"):
+def deviation(name, metric, method, minus="zero-shot"):
     """σ on the complete set. Zero-shot draws nothing at random, so taking it off changes nothing."""
-    values = per_image(results, method, what) - per_image(results, minus, what)
-    return seed_deviation(*values, results.runs[0].manifest["dataset"]["size"])
+    values = per_image(name, method, metric) - per_image(name, minus, metric)
+    return seed_deviation(values, complete[name].images)
 
 
-sets, measures = two_seeds.each(), ("Accuracy", "Overconfidence")
+sets, metrics = list(reseeded.each()), ("accuracy", "ece")
 sigma = pd.DataFrame(
     {
-        (what, name): {method: deviation(one, what, method) for method in PAPER_METHODS[1:]}
-        for what in measures
-        for name, one in sets.items()
+        (HEADINGS[metric], name): {
+            method: deviation(name, metric, method) for method in PAPER_METHODS[1:]
+        }
+        for metric in metrics
+        for name in sets
     }
 )
-show(sigma, f"σ in points, as estimated for the complete sets. {two_seeds.source}")
+show(sigma, f"σ in points, as estimated for the complete sets. {reseeded.source}")
 
 # %% [markdown]
 # On complete sets, we judge a claim by whether UC-TPT's lead over a rival is within 0.6 points of
@@ -158,30 +162,31 @@ show(sigma, f"σ in points, as estimated for the complete sets. {two_seeds.sourc
 apart = pd.DataFrame(
     {
         name: {
-            (what, rival): 2**0.5 * deviation(one, what, "uc-tpt", minus=rival)
-            for what in measures
+            (HEADINGS[metric], rival): 2**0.5 * deviation(name, metric, "uc-tpt", minus=rival)
+            for metric in metrics
             for rival in PAPER_METHODS[:-1]
         }
-        for name, one in sets.items()
+        for name in sets
     }
 )
 apart["Mean of the sets"] = np.sqrt((apart**2).sum(axis=1)) / len(sets)
 caption = "The standard deviation, in points, of our lead minus the paper's, as estimated"
-show(apart, f"{caption}. {two_seeds.source}", fold="By measure and rival")
+show(apart, f"{caption}. {reseeded.source}", fold="By measure and rival")
 
 # %% [markdown]
 # ## Finding
 
 # %% tags=["hide-input"]
-stored = study.stored.clip("seeds")
-assert len(stored.runs) == 3 and not stored.is_complete
+assert len(stored.runs) == 3 and stored.images == 200
 assert not study.stored.on_clip("learned-prompts")
-over = sigma["Overconfidence"]
-assert (over.loc["uc-tpt"] > over.loc["o-tpt"]).all() and sigma.max(axis=None) < 0.45
+theirs = published("uc-tpt-table-14", study.published_folder).value.max()
+assert abs(sigma.max(axis=None) - theirs) < 0.05
+uc_tpt, o_tpt = sigma["ECE"].loc["uc-tpt"], sigma["ECE"].loc["o-tpt"]
+assert uc_tpt.flowers102 > o_tpt.flowers102 and uc_tpt.eurosat < o_tpt.eurosat
 study.finding(
-    "**The seed moves a complete set's figures by a few tenths of a point.** On Flowers102 we estimate that it moves "
-    f"UC-TPT's overconfidence by {over.flowers102['uc-tpt']:.2f} and O-TPT's by {over.flowers102['o-tpt']:.2f}, "
-    "so we see no sign that UC-TPT is the steadier. We have no learned prompts to start from, "
+    f"**The seed moves a complete set's figures by up to about {sigma.max(axis=None):.1f} points, as in the paper's Table 14.** "
+    f"We cannot say that UC-TPT's ECE is the steadier. On Flowers102 we estimate its σ at {uc_tpt.flowers102:.2f}, against O-TPT's {o_tpt.flowers102:.2f}, "
+    f"and on EuroSAT at {uc_tpt.eurosat:.2f}, against {o_tpt.eurosat:.2f}. We have no learned prompts to start from, "
     "which leaves the first question open."
 )
 
@@ -197,6 +202,7 @@ study.finding(
 # %% [markdown]
 # ## Limits
 #
-# Each σ rests mostly on the few images whose answer changes with the seed, so it is rough. We have no second seed on Caltech101,
-# one of the three sets that decide Table 1's claims.
+# Each σ rests mostly on the few images whose answer changes with the seed, so it is rough. An ECE's σ also assumes that no bin
+# turns from overconfident to underconfident with the seed. On EuroSAT the sample has pip's pixels, and the complete set libjpeg 9's.
+# We have no second seed on Caltech101, one of the three sets that decide Table 1's claims.
 # No real checkpoint has been loaded: the loaders are tested on files written with the trainers' keys.

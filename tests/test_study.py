@@ -19,7 +19,7 @@ from uctpt_book.compat.findings import effect, overconfidence, sample
 from uctpt_book.costs import slope
 from uctpt_book.everyday import everyday, known_and_strangers
 from uctpt_book.experiments import EXPERIMENTS
-from uctpt_book.means import mean_text, seed_deviation, unpaired_difference
+from uctpt_book.means import ece_terms, mean_text, seed_deviation, unpaired_difference
 from uctpt_book.names import WRITTEN, written
 from uctpt_book.plots import pareto_front
 from uctpt_book.published import published, results_folder
@@ -106,14 +106,32 @@ def test_an_interval_stops_at_what_is_possible_and_a_constant_has_none():
     assert mean_text([False] * 50) == "0.00 [0.00, 0.07]"
 
 
-def test_two_seeds_on_a_sample_give_the_spread_of_a_whole_sets_accuracy():
+def test_a_few_seeds_on_a_sample_give_the_spread_of_a_whole_sets_accuracy():
     random = np.random.default_rng(0)
     chance = random.beta(0.2, 0.1, 4000)  # of being right, for each image
     correct = (random.random((500, len(chance))) < chance).astype(float)  # [seeds, images]
-    found = seed_deviation(correct[0, :2000], correct[1, :2000], len(chance))
+    found = seed_deviation(correct[:3, :2000], len(chance))
     assert found == pytest.approx(correct.mean(1).std(), rel=0.15)
     # One image in four changes by 2, so each has a variance of 1/2, and a mean of 50 has 1/100.
-    assert seed_deviation(np.array([2, 5, 5, 7]), np.array([0, 5, 5, 7]), 50) == pytest.approx(0.1)
+    assert seed_deviation(np.array([[2, 5, 5, 7], [0, 5, 5, 7]]), 50) == pytest.approx(0.1)
+
+
+def test_a_few_seeds_on_a_sample_give_the_spread_of_a_whole_sets_ece():
+    random = np.random.default_rng(0)
+    margins = random.normal(0, 3, 6000)
+    # Too unsure where the margin is small, and too sure where it is large.
+    is_right = random.random(len(margins)) < np.where(abs(margins) < 1.5, 0.95, 0.75)
+    labels = ((margins > 0) == is_right).astype(int)
+
+    def with_a_new_seed(images):
+        moved = margins[:images] + random.normal(0, 0.3, images)
+        return Scores(np.stack([np.zeros(images), moved], axis=1), labels[:images])
+
+    wholes = [with_a_new_seed(len(margins)) for _ in range(200)]
+    eces = [measure(one, "ece") for one in wholes]
+    assert 100 * ece_terms(wholes[0], wholes[0]).mean() == pytest.approx(eces[0])
+    terms = np.array([ece_terms(with_a_new_seed(2000), wholes[0]) for _ in range(3)])
+    assert seed_deviation(100 * terms, len(margins)) == pytest.approx(np.std(eces), rel=0.15)
 
 
 def test_a_caption_says_that_the_stored_pets_are_training_images(tmp_path):

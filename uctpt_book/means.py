@@ -9,6 +9,7 @@ import pandas as pd
 
 from uctpt_core.evaluation.binomial import proportion_interval
 from uctpt_core.evaluation.intervals import Estimate, Margin, mean_margins
+from uctpt_core.evaluation.metrics import Scores, bin_index
 
 
 def estimate_mean(values: np.ndarray) -> Estimate:
@@ -39,13 +40,24 @@ def unpaired_difference(first: np.ndarray, second: np.ndarray) -> Estimate:
     return average([estimate_mean(2 * first), estimate_mean(-2 * second)])  # (2a - 2b) / 2
 
 
-def seed_deviation(first: np.ndarray, second: np.ndarray, images: int) -> float:
+def seed_deviation(values: np.ndarray, images: int) -> float:
     """The standard deviation, over seeds, of a mean over ``images`` images.
 
-    ``first`` and ``second`` [n] hold a value for each image of a sample, under two seeds. Half an
-    image's squared change estimates its variance. Each draws its own views, so the variances add.
+    ``values`` [seeds, n] has a value for each image of a sample, under each of two or more seeds.
+    Each image draws its own views, so the images' variances add.
     """
-    return math.sqrt(np.mean((first - second) ** 2) / 2 / images)
+    return math.sqrt(values.var(axis=0, ddof=1).mean() / images)
+
+
+def ece_terms(sample: Scores, whole: Scores) -> np.ndarray:
+    """What each image of ``sample`` adds to the ECE of a whole set, [n]; their mean is that ECE.
+
+    A term is the image's confidence minus its correctness, negated if its bin of ``whole`` is
+    underconfident. That holds for another seed's images too, as long as no bin changes its sign.
+    """
+    bins = bin_index(whole.confidence, whole.bins)
+    signs = np.sign(np.bincount(bins, whole.confidence - whole.correct, whole.bins))
+    return signs[bin_index(sample.confidence, whole.bins)] * (sample.confidence - sample.correct)
 
 
 def mean_text(
