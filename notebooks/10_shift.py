@@ -145,7 +145,7 @@ pacs = study.stored.clip("domain-shift")
 accuracy = pacs.interval("zero-shot", "accuracy").value
 assert accuracy > 90 and pacs.direction("uc-tpt", "nll", "o-tpt") == "unresolved"
 study.finding(
-    f"**We cannot tell yet.** Zero-shot CLIP gets {accuracy:.0f}% of our {pacs.images} PACS images "
+    f"**Our images are too few to tell.** Zero-shot CLIP gets {accuracy:.0f}% of our {pacs.images} PACS images "
     "right, which leaves too few errors to show whether UC-TPT or O-TPT handles them better."
 )
 

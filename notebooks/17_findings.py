@@ -51,6 +51,7 @@
 #
 # - Whether UC-TPT has the [lowest ECE on average](09_main_results.ipynb#table-1) over all ten sets, which is the paper's main claim.
 #   If the seven sets that we did not run are as published, that claim [still holds](09_main_results.ipynb#the-main-claim), with about half of its published lead.
+# - Whether these findings hold with RN50, the paper's second CLIP model. We ran the tuned methods with it on [only 264 images](09_main_results.ipynb#table-10).
 # - Most of the other claims also need more images, or datasets and weights that we lack.
 
 # %% tags=["hide-cell"]
@@ -148,7 +149,7 @@ gap = {method: main.interval(method, "gap", "zero-shot").value for method in ("t
 assert 0.3 < gap["uc-tpt"] / gap["tpt"] < 0.4 and main.direction("uc-tpt", "gap", "tpt") == "lower"
 ungated = study.stored.clip("loss-shape")
 added = ungated.interval("shape only", "accuracy", "full")
-assert ungated.images == 796
+assert ungated.images == 796 and study.stored.clip("main", "RN50").images == 264
 assert [round(x, 1) for x in (added.value, added.low, added.high)] == [3.7, 1.8, 5.9]
 verdicts = {claim: study.stored.outcome(claim) for claim in CLAIMS}
 on_ece = {(c.row, v) for c, v in verdicts.items() if (c.item, c.metric) == ("Table 1", "ece")}

@@ -20,6 +20,18 @@ WRITTEN |= {
     "remoteclip": "RemoteCLIP",
     "ece": "ECE",
     "nll": "NLL",
+    "ace": "ACE",
+    "sce": "SCE",
+    "mce": "MCE",
+    "brier": "Brier",
+    "accuracy_sd": "accuracy's deviation",
+    "ece_sd": "ECE's deviation",
+    "confidence_before": "confidence before",
+    "confidence_after": "confidence after",
+    "mean_gate": "mean gate",
+    "sharpened_percent": "sharpened %",
+    "softened_percent": "softened %",
+    "memory_mib": "memory in MiB",
 }
 # "CLIP RN50" is one word, so that a label can be written twice.
 _WORD = re.compile(r"CLIP RN50|[\w/-]+(?::random)?")
