@@ -296,6 +296,7 @@ other_seven = rest.sum().reindex(ROWS.values()).to_numpy()
 over_ten, their_ten = ((table.sum(axis=1) + other_seven) / 10 for table in (ece, their_ece))
 kept, claimed = (means[others].min() - means["uc-tpt"] for means in (over_ten, their_ten))
 assert 0.4 < kept / claimed < 0.6
+assert over_ten[["uc-tpt", "zero-shot"]].round(1).tolist() == [3.9, 4.5]  # as on the front page
 study.finding(
     "This does not refute the claim about ten sets. If the other seven are as published, UC-TPT still has the lowest mean ECE: "
     f"{over_ten['uc-tpt']:.1f}, against {over_ten['zero-shot']:.1f} for zero-shot and {over_ten['o-tpt']:.1f} for O-TPT. That is about half of its published lead. We have not run those seven."
@@ -423,7 +424,7 @@ most = moved.abs().max()
 (with_libjpeg,) = decoded_sets["eurosat"].scores("zero-shot")
 assert list(with_pip.paths) == list(with_libjpeg.paths)
 changed = (with_pip.probabilities.argmax(1) != with_libjpeg.probabilities.argmax(1)).mean()
-assert (round(most.flowers102, 1), round(most.caltech101, 1)) == (0.4, 0.8)  # as on the front page
+assert (round(most.flowers102, 1), round(most.caltech101, 1)) == (0.4, 0.8)  # as in the findings
 assert most.flowers102 < 0.5 < SEED_MARGIN < most.caltech101 < 1 and round(most.eurosat) == 3
 assert ece_off.flowers102["uc-tpt"] > 4 * most.flowers102
 study.finding(

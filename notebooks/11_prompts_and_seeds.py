@@ -112,8 +112,8 @@ show(over_seeds(results), f"Over three seeds, in percent. {results.source}", 1)
 #
 # $$ \sigma = \sqrt{\frac{\operatorname{mean}_i \, s_i^2}{n}}. $$ <!-- eq-seed-deviation -->
 #
-# For the accuracy, an image scores 1 or 0. For the ECE, it scores its confidence minus that, negated if its bin of the
-# complete set is underconfident ([`ece_terms`](../uctpt_book/means.py "uctpt_book.means.ece_terms")).
+# For the accuracy, an image scores 1 or 0. For the ECE, it scores its confidence minus that 1 or 0. The sign is reversed if the image falls in a bin
+# where the method is underconfident on the complete set ([`ece_terms`](../uctpt_book/means.py "uctpt_book.means.ece_terms")).
 # We have three seeds on Flowers102, and two on EuroSAT from the [check of mixed precision](14_cost.ipynb#mixed-precision).
 
 # %% tags=["hide-input"]
@@ -158,7 +158,7 @@ show(sigma, f"σ in points, as estimated for the complete sets. {reseeded.source
 # the published lead. The paper's run and ours each have a seed, so chance alone typically puts the two
 # leads apart by $\sqrt{2}$ times the lead's own standard deviation.
 
-# %%
+# %% tags=["hide-input"]
 apart = pd.DataFrame(
     {
         name: {
@@ -203,6 +203,6 @@ study.finding(
 # ## Limits
 #
 # Each σ rests mostly on the few images whose answer changes with the seed, so it is rough. An ECE's σ also assumes that no bin
-# turns from overconfident to underconfident with the seed. On EuroSAT the sample has pip's pixels, and the complete set libjpeg 9's.
+# turns from overconfident to underconfident with the seed. On EuroSAT, the sample and the complete set had [different JPEG decoders](09_main_results.ipynb#zero-shot).
 # We have no second seed on Caltech101, one of the three sets that decide Table 1's claims.
 # No real checkpoint has been loaded: the loaders are tested on files written with the trainers' keys.

@@ -84,10 +84,11 @@ show(row.to_frame("ECE"), "Published ECE (%) of UC-TPT with ViT-B/16, from Table
 cells = row.drop("average")
 example = shared_cells(table[12], row_means(table[12]))
 example = example.query("method == 'uc-tpt' and metric == 'ece'").iloc[0]
+assert example["agrees"]
 say(
     f"The {len(cells)} cells sum to {cells.sum():.2f}, so their mean is {cells.mean():.4f}. "
     f"That is {abs(example['gap']):.4f} from the printed average. Rounding allows "
-    f"{example['allowed']:.2f}, so the two {'agree' if example['agrees'] else 'differ'}."
+    f"{example['allowed']:.2f}, so the two agree."
 )
 
 # %% [markdown]
@@ -179,13 +180,13 @@ show(
 )
 
 # %% tags=["hide-input"]
-for number in (2, 10):
-    ece = table[number].query("dataset == 'average' and metric == 'ece' and method != 'zero-shot'")
-    best, second = ece.nsmallest(2, "value").itertuples()
-    say(
-        f"In Table {number}, {best.method.upper()} has the lowest ECE. The next tuned method is "
-        f"{second.method.upper()}, {second.value - best.value:.2f} points behind."
-    )
+tuned = "dataset == 'average' and metric == 'ece' and method != 'zero-shot'"
+in_2, in_10 = (table[n].query(tuned).set_index("method").value.nsmallest(2) for n in (2, 10))
+assert list(in_2.index) == ["uc-tpt", "o-tpt"] and list(in_10.index) == ["uc-tpt", "a-tpt"]
+say(
+    f"UC-TPT has the lowest ECE in both, but its lead differs. In Table 2 it is {in_2['o-tpt'] - in_2['uc-tpt']:.2f} "
+    f"points ahead of O-TPT. In Table 10, A-TPT comes second, only {in_10['a-tpt'] - in_10['uc-tpt']:.2f} behind."
+)
 
 # %% [markdown]
 # ### Table 3 against Tables 11 and 12

@@ -1,58 +1,45 @@
 # %% [markdown]
 # # Findings
 #
-# CLIP classifies an image from nothing but the names of the classes, in a prompt such as "a photo of a cat".
-# *Test-time prompt tuning* (TPT) takes one gradient step on that prompt for each image, to make CLIP surer about 64
-# random crops of it. That often leaves CLIP overconfident. R-TPT, C-TPT, O-TPT and A-TPT are variants of TPT. The last three add to its loss
-# a *regulariser*, which is a penalty that pushes the classes apart.
+# UC-TPT is a way to adapt the image classifier CLIP to each new image without making it overconfident. Its paper has no public code, so we
+# rebuilt it, and ran it with the same CLIP ViT-B/16 on three of the paper's ten test sets: all of Flowers102, Caltech101 and EuroSAT, with one seed.
+# **As a mean over those three, our UC-TPT does not have the lead that the paper reports. Plain CLIP is both better calibrated and more accurate.**
 #
-# *Uncertainty-calibrated* TPT (UC-TPT) has a *gate*, which gives an uncertain crop less weight. It also stops short of making CLIP fully sure, and has a regulariser of its own.
-# A method is *calibrated* if, of the answers that it gives with a confidence of 70%, about 70% are right.
-# The expected calibration error (ECE) measures how far it falls short of that. The paper claims that UC-TPT has the lowest ECE of these methods, as a mean over ten test sets.
+# A classifier is *calibrated* if, of the answers that it gives with a confidence of 70%, about 70% are right. It is *overconfident* if fewer are.
+# The expected calibration error (ECE) measures the mismatch, and the paper's main claim is that UC-TPT has the lowest.
 #
-# UC-TPT has no public code, so we built it from the paper, and ran it with the same CLIP ViT-B/16. Of those ten sets,
-# we ran three in full: Flowers102, Caltech101 and EuroSAT.
-# **As a mean over these three, we do not find the lead that the paper reports. UC-TPT's ECE is about level with O-TPT's, and plain CLIP's is lower than either.**
-#
-# The paper defines UC-TPT's regulariser twice, and does not say which its tables used. The main text's acts on the classes that the crops predict, and the appendix's on all classes.
-# We also suspect two slips in its equations. Both definitions take a sum where we expect a mean, which makes the regulariser swamp the rest of the loss. And one of the gate's inputs lacks a scale factor.
-# So we compare four versions: main text or appendix, each *as printed* or with both slips *repaired*. "UC-TPT" alone means main text, repaired.
-# We chose that version by reading the paper, and not by its results.
+# CLIP classifies an image from nothing but a prompt for each class, such as "a photo of a cat".
+# *Test-time prompt tuning* (TPT) takes one gradient step on that prompt, to make CLIP surer about 64 random crops of the image.
+# R-TPT, C-TPT, O-TPT and A-TPT are variants of it. The last three add a *regulariser*, which is a penalty that pushes the classes apart.
+# *Uncertainty-calibrated* TPT (UC-TPT) has a regulariser too, and a *gate*, which gives an uncertain crop less weight.
 #
 # **What does not reproduce**
 #
-# - **UC-TPT's lead in ECE, as a mean over the three sets.** The paper has 5.1% for UC-TPT, 6.3% for A-TPT, 7.4% for O-TPT and 5.2% for plain CLIP.
-#   In that order, [we measure](09_main_results.ipynb#the-main-claim) 6.8%, 6.2%, 7.1% and 5.1%, with A-TPT as its released script runs it. Most of our miss comes from Flowers102, where we have 7.8% and the paper 4.0%.
-#   With the appendix's regulariser, UC-TPT has about half of its published lead over O-TPT, but still trails plain CLIP. We ran one seed.
-# - The paper has UC-TPT a little more accurate than plain CLIP on each set. We find it less accurate on each: by 2.8 points on Flowers102, 0.5 on Caltech101 and 2.9 on EuroSAT.
-#   With the appendix's regulariser, it is about as accurate as plain CLIP on average.
-# - The paper says that UC-TPT has a better [log-likelihood](09_main_results.ipynb#table-7) than O-TPT on each set. We find it better on EuroSAT, but worse on the other two and on average.
-# - The paper shows UC-TPT as less overconfident than O-TPT. We find it [slightly more so](09_main_results.ipynb#figure-8) as a mean over our three sets. It is much more so on Flowers102, but less so on EuroSAT.
-# - The paper says that removing the gate costs 20 points of accuracy, as a mean over six sets. We find that removing it
-#   [raises the accuracy by 4 points](12_ablating_the_loss.ipynb#table-5) (95% interval: 1.8 to 5.9). We used 796 images from three sets, two of which are among those six.
-# - UC-TPT also tries to fit the prompt to the image, by adding a constant to each word's vector. CLIP's normalisation layers
+# - **UC-TPT's lead in ECE.** As a mean over the three sets, [we measure 6.8%](09_main_results.ipynb#the-main-claim) where the paper has 5.1%.
+#   That is about level with O-TPT's 7.1% (published: 7.4%), and worse than plain CLIP's 5.1% (published: 5.2%). Most of the miss comes from Flowers102.
+#   The paper's appendix defines the regulariser differently. That version reaches 6.0%, which beats O-TPT but not plain CLIP.
+# - **Its gain in accuracy.** The paper has UC-TPT a little more accurate than plain CLIP on each set. We find it less accurate on each, by 0.5 to 2.9 points. The appendix's version is about level with plain CLIP on average.
+# - **Its other leads over O-TPT.** On average, it has a worse [log-likelihood](09_main_results.ipynb#table-7) and is [slightly more overconfident](09_main_results.ipynb#figure-8).
+# - **The need for the gate.** In the paper, removing the gate costs 20 points of accuracy, as a mean over six sets. On a sample of 796 images, we find that removing it
+#   [raises the accuracy by 4 points](12_ablating_the_loss.ipynb#table-5).
+# - **Conditioning the prompt on the image.** UC-TPT does this by adding a constant to each word's vector. CLIP's normalisation layers
 #   [subtract that constant again](05_conditioning.ipynb), so it has no effect.
 #
 # **What reproduces**
 #
-# - **UC-TPT's low ECE on Caltech101.** [We measure 3.2%](09_main_results.ipynb#the-tuned-methods) against the paper's 3.0%, and no rival's is as low, in our run or in the paper.
+# - **The rivals' ECEs.** On every set, [ours are within half a point](09_main_results.ipynb#the-tuned-methods) of the published ones, except that TPT's is 0.7 lower on EuroSAT.
+#   For A-TPT, that takes the version in its authors' script.
+# - **UC-TPT's low ECE on Caltech101.** We measure 3.2% against the paper's 3.0%, and no rival's is as low.
 #   But plain CLIP is too *unsure* of itself on that set, so this does not show that UC-TPT cures overconfidence.
-# - **The direction, but not the size, of UC-TPT's lead over O-TPT on EuroSAT.** Its ECE is 4.1 points lower, where the paper's is 5.4 lower.
-#   It is also 4.5 points less accurate than O-TPT there; in the paper, 0.9.
-# - **UC-TPT's ECE on two of the sets, with the appendix's regulariser as printed.** It is within half a point of the paper's on Flowers102 and Caltech101, and 1.8 points too high on EuroSAT.
-#   That is no evidence that the gate helps: this version gives the same ECE, and the same answer for all but one image, when we drop everything but its regulariser.
-#   And the authors may not have run it: their account of the running time [fits the main text's regulariser](15_what_holds.ipynb#a-third-form-of-the-regulariser).
-# - The other methods' ECEs, with A-TPT as its released script runs it. On all three sets, each is within half a point of the published one, except that TPT's is 0.7 lower on EuroSAT.
-# - As a mean over our three sets, UC-TPT is less overconfident than TPT. Both are more overconfident than plain CLIP, but UC-TPT adds [about a third as much](09_main_results.ipynb#section-4) as TPT.
-# - UC-TPT softens confident errors, though by less than published. Where plain CLIP is wrong but over 80% sure about EuroSAT's satellite images, it
+# - **Less overconfidence than TPT.** Both raise CLIP's overconfidence, but UC-TPT raises it [about a third as much](09_main_results.ipynb#section-4).
+# - **Softer confident errors.** Where plain CLIP is wrong but over 80% sure about EuroSAT's satellite images, UC-TPT
 #   [lowers the mean confidence](09_main_results.ipynb#table-6) from 88% to 68%. The paper reaches 57%.
 #
 # **What we could not settle**
 #
-# - Whether UC-TPT has the [lowest ECE on average](09_main_results.ipynb#table-1) over all ten sets, which is the paper's main claim.
-#   If the seven sets that we did not run are as published, that claim [still holds](09_main_results.ipynb#the-main-claim), with about half of its published lead.
-# - Whether these findings hold with RN50, the paper's second CLIP model. We ran the tuned methods with it on [only 264 images](09_main_results.ipynb#table-10).
-# - Most of the other claims also need more images, or datasets and weights that we lack.
+# - **The claim about all ten sets.** If the seven that we did not run are as published, UC-TPT [still has the lowest mean ECE](09_main_results.ipynb#the-main-claim): 3.9%, against plain CLIP's 4.5%.
+# - **The paper's second CLIP model, RN50.** We ran the tuned methods with it on [only 264 images](09_main_results.ipynb#table-2). There UC-TPT is more accurate than plain CLIP, though perhaps by chance.
+# - **Most of the other claims.** They need more images, or datasets and weights that we lack.
 
 # %% tags=["hide-cell"]
 # On Colab, this fetches the project and installs it beside Colab's own packages.
@@ -90,9 +77,13 @@ from uctpt_book.verdicts import FAILS, NOT_TESTED, REPRODUCES, SEED_MARGIN, TOO_
 study = Study(profile)
 
 # %% [markdown]
-# The table compares our results with the paper's Table 1. *Zero-shot* is plain CLIP.
-# A-TPT appears twice: as its authors describe it, and as their released script runs it, with the sign of its regulariser reversed. Only the script fits Table 1.
-# The paper's accuracy for R-TPT is almost exactly plain CLIP's, so it is probably the untuned figure that R-TPT's script prints first.
+# The table compares our results with the paper's Table 1. *Zero-shot* is plain CLIP, and three methods need a note:
+#
+# - **UC-TPT has four rows**, because the paper can be read in several ways. Its main text has the regulariser act on the classes that the crops predict, and its *appendix* on all classes.
+#   We also repaired what look like [two slips](09_main_results.ipynb#the-tuned-methods) in its equations, which the rows *as printed* keep.
+#   "UC-TPT" alone is the main text's version, repaired. We chose it by reading the paper, and not by its results.
+# - **A-TPT has two rows.** The first is as its authors describe it. Their released script reverses the sign of the regulariser, and only that fits Table 1.
+# - **R-TPT's published accuracy** is almost exactly plain CLIP's. It is probably the untuned figure that R-TPT's script prints first.
 
 # %% tags=["hide-input"]
 if not study.only_stored:
@@ -115,14 +106,15 @@ sets = main.each()
 assert main.is_complete and list(sets) == ["flowers102", "caltech101", "eurosat"]
 mean = side_by_side(study.stored, main)
 flowers, caltech, eurosat = (side_by_side(study.stored, one) for one in sets.values())
-leaders = ["uc-tpt", "a-tpt-released", "o-tpt", "zero-shot"]
-assert mean["ECE, paper"][leaders].round(2).tolist() == [5.1, 6.25, 7.44, 5.21]
-assert mean["ECE, ours"][leaders].round(1).tolist() == [6.8, 6.2, 7.1, 5.1]
+leaders = ["uc-tpt", "o-tpt", "zero-shot"]
+assert mean["ECE, paper"][leaders].round(1).tolist() == [5.1, 7.4, 5.2]
+assert mean["ECE, ours"][[*leaders, READINGS[2]]].round(1).tolist() == [6.8, 7.1, 5.1, 6.0]
 lead = mean.loc["o-tpt"] - mean.loc[READINGS]
 assert abs(lead["ECE, ours"]["uc-tpt"]) < SEED_MARGIN
-assert (lead["ECE, ours"] / lead["ECE, paper"])[READINGS[2:]].between(0.4, 0.6).all()
+assert lead["ECE, ours"][READINGS[2]] > SEED_MARGIN
 assert mean["ECE, ours"].idxmin() == "zero-shot"
-assert (mean.loc[READINGS[2:]] - mean.loc["zero-shot"])["Accuracy, ours"].abs().max() < SEED_MARGIN
+lost = mean["Accuracy, ours"]["zero-shot"] - mean["Accuracy, ours"]
+assert lost[READINGS].min() > 0 and lost[READINGS[2:]].max() < SEED_MARGIN
 missed = mean.index[(mean["ECE, ours"] - mean["ECE, paper"]).abs() > SEED_MARGIN]
 assert missed.tolist() == ["a-tpt", *READINGS]
 for table, loss in ((flowers, 2.8), (caltech, 0.5), (eurosat, 2.9)):
@@ -135,22 +127,20 @@ above = [table["ECE, ours"] - table["ECE, paper"] for table in (flowers, caltech
 rivals = [one.drop(["a-tpt", *READINGS]) for one in above]
 assert [one[one.abs() >= 0.5].round(1).to_dict() for one in rivals] == [{}, {}, {"tpt": -0.7}]
 assert above[0]["uc-tpt"] > above[1]["uc-tpt"] + above[2]["uc-tpt"]
-assert max(abs(one[READINGS[-1]]) for one in above[:2]) < 0.5
-assert round(above[2][READINGS[-1]], 1) == 1.8
-assert [round(table["ECE, ours"]["uc-tpt"], 1) for table in (flowers, caltech)] == [7.8, 3.2]
+sets_matched = sum(one[READINGS].abs() < SEED_MARGIN for one in above)
+assert sets_matched.tolist() == [1, 0, 1, 2] and main.images == 13_028
+assert caltech.loc["uc-tpt", ["ECE, ours", "ECE, paper"]].round(1).tolist() == [3.2, 3.0]
 assert set(caltech.drop(READINGS[1:]).filter(like="ECE").idxmin()) == {"uc-tpt"}
-below = (eurosat.loc["o-tpt"] - eurosat.loc["uc-tpt"]).round(1)
-assert below[["ECE, ours", "ECE, paper"]].tolist() == [4.1, 5.4]
-assert below[["Accuracy, ours", "Accuracy, paper"]].tolist() == [4.5, 0.9]
 assert sets["caltech101"].interval("zero-shot", "gap").high < 0
-nll = [one.direction("uc-tpt", "nll", "o-tpt") for one in (*sets.values(), main)]
-assert nll == ["higher", "higher", "lower", "higher"]
+assert {main.direction("uc-tpt", metric, "o-tpt") for metric in ("nll", "gap")} == {"higher"}
 gap = {method: main.interval(method, "gap", "zero-shot").value for method in ("tpt", "uc-tpt")}
 assert 0.3 < gap["uc-tpt"] / gap["tpt"] < 0.4 and main.direction("uc-tpt", "gap", "tpt") == "lower"
 ungated = study.stored.clip("loss-shape")
 added = ungated.interval("shape only", "accuracy", "full")
-assert ungated.images == 796 and study.stored.clip("main", "RN50").images == 264
-assert [round(x, 1) for x in (added.value, added.low, added.high)] == [3.7, 1.8, 5.9]
+assert ungated.images == 796 and round(added.value) == 4 and added.low > 0
+rn50 = study.stored.clip("main", "RN50")
+gain = rn50.interval("uc-tpt", "accuracy", "zero-shot")
+assert rn50.images == 264 and gain.low < 0 < gain.value
 verdicts = {claim: study.stored.outcome(claim) for claim in CLAIMS}
 on_ece = {(c.row, v) for c, v in verdicts.items() if (c.item, c.metric) == ("Table 1", "ece")}
 assert on_ece == {("uc-tpt", FAILS), ("tpt", REPRODUCES)}
@@ -173,18 +163,19 @@ assert SEED_MARGIN == 0.6
 # %% [markdown]
 # ## What the paper does not say
 #
-# - **Prompts that never see the image nearly match four methods' published ECEs.** The regularisers of C-TPT, O-TPT, A-TPT's script and UC-TPT's appendix
-#   ignore the image, so one step on such a regulariser alone gives a *fixed prompt*. That is as fast as plain CLIP.
-#   As a mean over the three sets, each prompt's ECE is within [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of its
-#   method's published ECE. None is as low as plain CLIP's. A-TPT's fixed prompt also matches its published mean accuracy, though only because gains and losses cancel. The other three are up to 2.5 points less accurate than published, mostly on EuroSAT.
+# - **Prompts that never see the image nearly match four methods' published ECEs.** The regularisers of C-TPT, O-TPT, A-TPT and UC-TPT's appendix
+#   ignore the image. So one step on such a regulariser alone gives a *fixed prompt*, which is as fast to use as plain CLIP.
+#   As a mean over the three sets, each fixed prompt's ECE is within [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of its
+#   method's published ECE. Its accuracy is up to 2.5 points lower.
+# - **The only version of UC-TPT that matches the published ECE on two sets is, in effect, a fixed prompt.** It is the appendix's, as printed.
+#   It gives its fixed prompt's answer for all but one of our 13,028 images, so it is no evidence that the gate helps.
 # - **The regulariser does more than the gate to soften EuroSAT's confident errors**, though the paper credits the gate.
 #   Their mean confidence [falls from 88% to 81%](15_what_holds.ipynb#what-softens-the-confident-errors) with the gate alone,
 #   to 73% with the regulariser alone, and to 68% with both.
 # - **The paper seems to use two versions of A-TPT.** Its Table 1 [fits A-TPT's released script](15_what_holds.ipynb#the-sign-of-a-tpt),
 #   which pulls the classes together. Its Table 13 fits A-TPT as described, which pushes them apart.
-# - **Results on EuroSAT depend on the JPEG decoder.** The paper probably used libjpeg 9, as C-TPT's and O-TPT's code does. Switching to that from the one inside Pillow moves the accuracy gap
-#   between a fixed prompt and plain CLIP by [up to 3 points](09_main_results.ipynb#does-the-decoder-cancel-out). Gaps in accuracy or ECE move by up to 0.8 points on Caltech101, and 0.4 on Flowers102.
-#   The table's EuroSAT columns have libjpeg 9's pixels. The other two sets have Pillow's, as do the confident errors, the gate's removal and the figures for the four fixed prompts.
+# - **Results on EuroSAT depend on the JPEG decoder.** There, a change of decoder moves a fixed prompt's accuracy by [up to 3 points](09_main_results.ipynb#does-the-decoder-cancel-out), relative to plain CLIP's.
+#   The paper probably used libjpeg 9, so the table's EuroSAT columns do too. For its other columns and our other experiments, we mostly used the decoder that comes with Pillow.
 #
 # ## How we judge a claim
 #
@@ -212,13 +203,14 @@ assert SEED_MARGIN == 0.6
 # The verdicts are for UC-TPT with the main text's regulariser, repaired. Each claim links to its place in the book, with whatever figures the paper and we have.
 # The claims use a few more terms:
 #
-# - *RN50* is the paper's second CLIP model.
-# - A *view* is one of an image's 64 crops. UC-TPT sets its gate from three *uncertainties*, which measure how far to trust that view.
+# - *Pets*, *DTD*, *PACS* and *DomainNet* are test sets, and *natural shift* means four variants of ImageNet. *CoOp* learns a prompt from labelled images.
+# - A *view* is one of an image's 64 crops. UC-TPT sets its gate from three *uncertainties*, which measure how far to trust that view. The costliest is the *Jacobian term*, which is how strongly the view reacts to the prompt. The gate's *slope* is how quickly the weight falls as the uncertainties grow.
 # - TPT pushes a view's prediction toward certainty. UC-TPT pushes it toward a chosen entropy, the *target*.
-# - *Conditioning* is the paper's way of fitting the prompt to the image. The constant that it adds has no effect, so we test the claims about conditioning with a whole vector instead. No figure above uses that substitute.
+# - *Conditioning* has no effect as the paper defines it, so we test the claims about it with a whole vector in place of its constant. The results above do not use that substitute.
 #
 # The claims about ViT-B/16's main results are judged on the mean of Flowers102, Caltech101 and EuroSAT, unless they name a set.
 # *Overconfidence* is mean confidence minus accuracy, which a sample can resolve more often than an ECE.
+# A claim about a method's errors alone may have too few images even on a complete set.
 
 # %% tags=["hide-input"]
 if not study.only_stored:
@@ -243,20 +235,20 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
 #
 # These need no experiment.
 #
-# | Claim | Is it true? |
+# | Claim | Verdict |
 # | --- | --- |
-# | Adding one number to each prompt token conditions the prompt on the image (Eq. 7) | **Not on CLIP**, whose LayerNorms remove it. It acts on models whose text encoder is a BERT ([Shallow conditioning](05_conditioning.ipynb)). |
-# | A low gate makes the step more cautious (Section 5, Appendix I) | **No.** It can change the step's direction but not its size, because the first step of the optimiser, AdamW, has a fixed size ([The gate and the entropy target](07_gate.ipynb)). |
-# | A weighted mean of noisy values varies least when each is weighted by one over its variance (Propositions 1, 2) | **Yes.** The paper only assumes that the gate is such a weight ([The gate and the entropy target](07_gate.ipynb)). |
-# | The entropy target keeps uncertain views from growing confident (Eq. 16) | **Not in general.** With many classes, the loss can fall all the way to certainty ([The gate and the entropy target](07_gate.ipynb)). |
-# | Hutchinson's random estimate of how strongly a view reacts to the prompt is unbiased (Eq. 35) | **Yes, for the square of that strength.** The uncertainty that it stands in for (Eq. 13) has no square ([The three uncertainties](06_uncertainty.ipynb)). |
-# | The tanh gate is an alternative to the sigmoid (Eq. 53) | **No.** It is the same gate, at twice the slope ([The gate and the entropy target](07_gate.ipynb)). |
-# | A penalty on angles keeps pushing on classes that nearly coincide (A-TPT's authors) | **Yes** ([The geometry of C-TPT, O-TPT and A-TPT](04_geometry.ipynb)). |
+# | Adding one number to each prompt token conditions the prompt on the image (Eq. 7) | **False on CLIP**, whose LayerNorms remove it. It acts on models whose text encoder is a BERT ([Shallow conditioning](05_conditioning.ipynb)). |
+# | A low gate makes the step more cautious (Section 5, Appendix I) | **False.** It can change the step's direction but not its size, because the first step of the optimiser, AdamW, has a fixed size ([The gate and the entropy target](07_gate.ipynb)). |
+# | A weighted mean of noisy values varies least when each is weighted by one over its variance (Propositions 1, 2) | **True.** The paper only assumes that the gate is such a weight ([The gate and the entropy target](07_gate.ipynb)). |
+# | The entropy target keeps uncertain views from growing confident (Eq. 16) | **False in general.** With many classes, the loss can fall all the way to certainty ([The gate and the entropy target](07_gate.ipynb)). |
+# | Hutchinson's random estimate of how strongly a view reacts to the prompt is unbiased (Eq. 35) | **True for the square of that strength.** The uncertainty that it stands in for (Eq. 13) has no square ([The three uncertainties](06_uncertainty.ipynb)). |
+# | The tanh gate is an alternative to the sigmoid (Eq. 53) | **False.** It is the same gate, at twice the slope ([The gate and the entropy target](07_gate.ipynb)). |
+# | A penalty on angles keeps pushing on classes that nearly coincide (A-TPT's authors) | **True** ([The geometry of C-TPT, O-TPT and A-TPT](04_geometry.ipynb)). |
 #
 # ## Limits
 #
 # UC-TPT has no public code, so all of this tests our reading of the paper. No setting was tuned on
 # these labels. The intervals are
-# not corrected for the number of claims. Each complete set ran with one seed. Apart from Table 1's run on EuroSAT, our tuned methods ran with pip's JPEG decoder, which is probably not the paper's.
-# That [matters on EuroSAT](09_main_results.ipynb#does-the-decoder-cancel-out), and so for Table 6, the ablations and RN50. On the other two sets it moves the fixed prompts' gaps from plain CLIP by less than a point. The published tables also differ from each other in places, which
+# not corrected for the number of claims. Each complete set ran with one seed. Apart from Table 1's run on EuroSAT, our tuned methods ran with Pillow's JPEG decoder, which is probably not the paper's.
+# That [matters on EuroSAT](09_main_results.ipynb#does-the-decoder-cancel-out), and so for Table 6, the ablations and RN50. It moves a fixed prompt's gap from plain CLIP by up to 0.8 points on Caltech101, which is also more than our margin, and by up to 0.4 on Flowers102. The published tables also differ from each other in places, which
 # [Do the published tables agree?](16_published.ipynb) lists.

@@ -182,7 +182,7 @@ for run in runs:
         for metric, heading in {"accuracy": "Accuracy", "ece": "ECE"}.items()
         for method, scores in {"zero-shot": plain, "TDA": tda, "ours": half}.items()
     }
-source = f"Measured with CLIP in float32 on {processors(runs)}, in percent."
+source = f"Measured with CLIP in float32 on {processors(runs)}, in percent. Pets' images are from its training split."
 show(pd.DataFrame(rows).T, f"One order of the images. {source}", 1)
 orders = uctpt.compare(study.reproduction("tda"), methods=["tda"])
 show(orders.table(), orders.caption, fold="TDA over three orders")

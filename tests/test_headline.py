@@ -107,9 +107,11 @@ def test_a_claim_that_the_paper_reverses_on_our_sets_says_so(study_of, monkeypat
     study = study_of({"flowers102": 12})
     measure(monkeypatch, 0.2)
     assert study.wording(claim) == (
-        "The reverse of “UC-TPT has a lower ECE than O-TPT”, as the paper itself has it on our "
-        "sets, by the published amount, which is too small to tell from a tie"
+        "UC-TPT has a higher ECE than O-TPT, as the paper reports for our sets, "
+        "by the published amount, which is too small to tell from a tie"
     )
+    unworded = study.wording(replace(claim, reverse=""))
+    assert unworded.startswith("The reverse of “UC-TPT has a lower ECE than O-TPT”, as the paper")
 
 
 def test_subsets_alone_give_their_overconfidence_in_place_of_an_ece(study_of):

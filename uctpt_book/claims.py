@@ -21,6 +21,7 @@ def _beats(
     model = {"model": more["model"]} if "model" in more else {}
     printed = _methods(table, "uc-tpt", rival, **model) if table else None
     text = f"UC-TPT has a lower ECE than {name} {where}".strip()
+    more["reverse"] = f"UC-TPT has a higher ECE than {name} {where}".strip()
     return Claim(text, experiment, "uc-tpt", rival, item=item, printed=printed, **more)
 
 
@@ -64,7 +65,7 @@ CLAIMS = (
     _beats("Table 2", "with RN50", "main", table="table-02", model="RN50"),
     _beats("Table 3", "under natural shift", "natural-shift", table="table-03", model="ViT-B-16"),
     Claim(
-        "The three uncertainties together give a lower ECE than the costliest of them alone",
+        "The three uncertainties together give a lower ECE than the Jacobian term alone",
         "uncertainty-terms",
         "align + variance + jacobian",
         "jacobian",

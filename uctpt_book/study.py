@@ -114,7 +114,7 @@ class Study(Shelf):
             rows = [row for row in results.rows if results.label(row) in paired.index]
             same = [mean_text(results.same_signs(row, against), 1, most=100) for row in rows]
             paired.insert(0, "Same signs %", same)
-            show(paired, f"Each row beside “{written(against)}”. {source}", fold=fold)
+            show(paired, f"Each row compared with “{written(against)}”. {source}", fold=fold)
             levels = results.table(("accuracy", "ece"))
             if table:
                 levels = self._beside_published(levels, table)
@@ -164,7 +164,7 @@ class Study(Shelf):
         sources = " ".join(results.source for results in found)
         draw(
             figure,
-            f"Each row beside “{written(against)}”, with 95% intervals. {sources}",
+            f"Each row compared with “{written(against)}”, with 95% intervals. {sources}",
             "Dots with intervals: each row's change in confidence and in NLL.",
         )
 

@@ -85,6 +85,7 @@ class Claim:
     datasets: str = ""  # how the names of the only datasets that it is about begin
     sides: tuple[str, str] | None = None  # what to call the two rows, if not by their labels
     splits_are_known: bool = True  # False where the paper does not say which images it tests on
+    reverse: str = ""  # the opposite of ``text``, for sets on which the paper has it so
 
     @property
     def digits(self) -> int:
@@ -179,7 +180,8 @@ class Claim:
         """What :meth:`outcome` is about. On the paper's own images, that includes the size."""
         text, theirs = self.text, self.published(folder, results)
         if self._papers_direction(theirs) != self.expected:
-            text = f"The reverse of “{text}”, as the paper itself has it on our sets"
+            reverse = self.reverse or f"The reverse of “{text}”"
+            text = f"{reverse}, as the paper reports for our sets"
         if theirs and self.has_the_papers_images(results, folder):
             text += _about_size(self.difference(results).value, theirs.first - theirs.second)
         return text
