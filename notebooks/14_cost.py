@@ -88,7 +88,7 @@ say(
 # | One encoding for all methods | Views are encoded once, in memory and on disk. TPT, C-, O- and A-TPT also share a backward pass. |
 # | One step for a fixed prompt | A step that reads no view is taken once, and each image then needs only its plain view. |
 # | One product for each probe | The Jacobian-vector product reuses the start's activations. |
-# | Bounded memory | Classes and views go in chunks. At most 1.5 GiB of activations are kept, or more on a card larger than a T4; past that they are recomputed. |
+# | Bounded memory | Classes and views go in chunks. At most 1 GiB of activations is kept on a CPU, 1.5 on a T4 and more on a larger card; past that they are recomputed. |
 #
 # ## The experiment
 #

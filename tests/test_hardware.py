@@ -121,6 +121,11 @@ def test_choices_on_a_pretend_gpu(monkeypatch, free, views, tokens, graph_gb):
     assert (chosen.token_chunk, chosen.graph_bytes) == (tokens, graph_gb * 2**30)
 
 
+@pytest.mark.parametrize(("free", "graph_gb"), [(2, 0.5), (8, 1), (128, 1)])
+def test_a_cpu_keeps_at_most_a_gigabyte_of_activations(free, graph_gb):
+    assert hardware.chunk_sizes(free * 2**30, on_gpu=False) == (8, 1536, graph_gb * 2**30)
+
+
 @pytest.mark.gpu
 def test_views_on_a_gpu_are_the_cpus():
     on_gpu = torch.cat(list(view_batches(picture(0), ViewSettings(), torch.device("cuda"))))

@@ -106,7 +106,9 @@ def chunk_sizes(free: int, on_gpu: bool) -> tuple[int, int, int]:
     views, tokens, needed = (64, 3072, 4 * GB) if on_gpu else (8, 1536, GB)
     shrink = min(1.0, free / needed)
     grow = max(1.0, free / (16 * GB)) if on_gpu else 1.0  # Only on a card larger than a T4.
-    graph_bytes = min(int(1.5 * GB * grow), free // 4)
+    # A CPU keeps less, as its allocator can strand most of a gigabyte between the live tensors.
+    kept = int(1.5 * GB * grow) if on_gpu else GB
+    graph_bytes = min(kept, free // 4)
     return max(1, int(views * shrink * grow)), max(64, int(tokens * shrink * grow)), graph_bytes
 
 
