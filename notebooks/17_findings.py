@@ -16,19 +16,20 @@
 # **What does not reproduce**
 #
 # - **UC-TPT's lead in ECE.** As a mean over the three sets, [we measure 6.8%](09_main_results.ipynb#the-main-claim) where the paper has 5.1%.
-#   That is about level with O-TPT's 7.1% (published: 7.4%), and worse than plain CLIP's 5.1% (published: 5.2%). Most of the miss comes from Flowers102.
+#   That is about level with O-TPT's 7.1% (published: 7.4%), and worse than plain CLIP's 5.1% (published: 5.2%, so the paper too has no real lead over it on these sets).
+#   UC-TPT does beat O-TPT on Caltech101 and EuroSAT, but is far behind it on Flowers102.
 #   The paper's appendix defines the regulariser differently. That version reaches 6.0%, which beats O-TPT but not plain CLIP.
 # - **Its gain in accuracy.** The paper has UC-TPT a little more accurate than plain CLIP on each set. We find it less accurate on each, by 0.5 to 2.9 points. The appendix's version is about level with plain CLIP on average.
 # - **Its other leads over O-TPT.** On average, it has a worse [log-likelihood](09_main_results.ipynb#table-7) and is [slightly more overconfident](09_main_results.ipynb#figure-8).
-# - **The need for the gate.** In the paper, removing the gate costs 20 points of accuracy, as a mean over six sets. On a sample of 796 images, we find that removing it
+# - **The need for the gate.** In the paper, removing the gate costs 20 points of accuracy, as a mean over six sets. On 796 images from EuroSAT and two of those six, we find that removing it
 #   [raises the accuracy by 4 points](12_ablating_the_loss.ipynb#table-5).
-# - **Conditioning the prompt on the image.** UC-TPT does this by adding a constant to each word's vector. CLIP's normalisation layers
+# - **Conditioning the prompt on the image.** As the paper describes it, this adds a constant to each word's vector. CLIP's normalisation layers
 #   [subtract that constant again](05_conditioning.ipynb), so it has no effect.
 #
 # **What reproduces**
 #
 # - **The rivals' ECEs.** On every set, [ours are within half a point](09_main_results.ipynb#the-tuned-methods) of the published ones, except that TPT's is 0.7 lower on EuroSAT.
-#   For A-TPT, that takes the version in its authors' script.
+#   A-TPT matches only if we follow its authors' script, which reverses the sign of its regulariser.
 # - **UC-TPT's low ECE on Caltech101.** We measure 3.2% against the paper's 3.0%, and no rival's is as low.
 #   But plain CLIP is too *unsure* of itself on that set, so this does not show that UC-TPT cures overconfidence.
 # - **Less overconfidence than TPT.** Both raise CLIP's overconfidence, but UC-TPT raises it [about a third as much](09_main_results.ipynb#section-4).
@@ -80,10 +81,10 @@ study = Study(profile)
 # The table compares our results with the paper's Table 1. *Zero-shot* is plain CLIP, and three methods need a note:
 #
 # - **UC-TPT has four rows**, because the paper can be read in several ways. Its main text has the regulariser act on the classes that the crops predict, and its *appendix* on all classes.
-#   We also repaired what look like [two slips](09_main_results.ipynb#the-tuned-methods) in its equations, which the rows *as printed* keep.
-#   "UC-TPT" alone is the main text's version, repaired. We chose it by reading the paper, and not by its results.
-# - **A-TPT has two rows.** The first is as its authors describe it. Their released script reverses the sign of the regulariser, and only that fits Table 1.
-# - **R-TPT's published accuracy** is almost exactly plain CLIP's. It is probably the untuned figure that R-TPT's script prints first.
+#   We also repaired what look like [two slips](09_main_results.ipynb#the-tuned-methods) in its equations: a sum where we expect a mean, and a missing scale factor. The rows *as printed* keep both.
+#   Unless we say otherwise, "UC-TPT" means the main text's version with both repairs. We chose it by reading the paper, and not by its results.
+# - **A-TPT has two rows.** The first follows its authors' description, and the second their released script.
+# - **R-TPT's published accuracy** is almost exactly plain CLIP's. R-TPT's script prints the accuracy before tuning and after, and the paper probably took the first.
 
 # %% tags=["hide-input"]
 if not study.only_stored:
@@ -126,8 +127,9 @@ for table, loss in ((flowers, 2.8), (caltech, 0.5), (eurosat, 2.9)):
 above = [table["ECE, ours"] - table["ECE, paper"] for table in (flowers, caltech, eurosat)]
 rivals = [one.drop(["a-tpt", *READINGS]) for one in above]
 assert [one[one.abs() >= 0.5].round(1).to_dict() for one in rivals] == [{}, {}, {"tpt": -0.7}]
-assert above[0]["uc-tpt"] > above[1]["uc-tpt"] + above[2]["uc-tpt"]
-sets_matched = sum(one[READINGS].abs() < SEED_MARGIN for one in above)
+ahead = [t["ECE, ours"]["o-tpt"] - t["ECE, ours"]["uc-tpt"] for t in (flowers, caltech, eurosat)]
+assert ahead[0] < -4 and min(ahead[1:]) > SEED_MARGIN
+sets_matched = sum(one[READINGS].abs() < 0.5 for one in above)
 assert sets_matched.tolist() == [1, 0, 1, 2] and main.images == 13_028
 assert caltech.loc["uc-tpt", ["ECE, ours", "ECE, paper"]].round(1).tolist() == [3.2, 3.0]
 assert set(caltech.drop(READINGS[1:]).filter(like="ECE").idxmin()) == {"uc-tpt"}
@@ -163,17 +165,17 @@ assert SEED_MARGIN == 0.6
 # %% [markdown]
 # ## What the paper does not say
 #
-# - **Prompts that never see the image nearly match four methods' published ECEs.** The regularisers of C-TPT, O-TPT, A-TPT and UC-TPT's appendix
+# - **Tuning the prompt once, with no image, nearly matches four methods' published ECEs.** The regularisers of C-TPT, O-TPT, A-TPT and UC-TPT's appendix
 #   ignore the image. So one step on such a regulariser alone gives a *fixed prompt*, which is as fast to use as plain CLIP.
 #   As a mean over the three sets, each fixed prompt's ECE is within [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of its
 #   method's published ECE. Its accuracy is up to 2.5 points lower.
-# - **The only version of UC-TPT that matches the published ECE on two sets is, in effect, a fixed prompt.** It is the appendix's, as printed.
-#   It gives its fixed prompt's answer for all but one of our 13,028 images, so it is no evidence that the gate helps.
+# - **The version of UC-TPT that comes nearest to the paper is, in effect, a fixed prompt.** Only the appendix's, with the slips left in, is within half a point of the published ECE on two sets.
+#   But it gives its fixed prompt's answer for all but one of our 13,028 images, so it is no evidence that the gate helps.
 # - **The regulariser does more than the gate to soften EuroSAT's confident errors**, though the paper credits the gate.
 #   Their mean confidence [falls from 88% to 81%](15_what_holds.ipynb#what-softens-the-confident-errors) with the gate alone,
 #   to 73% with the regulariser alone, and to 68% with both.
 # - **The paper seems to use two versions of A-TPT.** Its Table 1 [fits A-TPT's released script](15_what_holds.ipynb#the-sign-of-a-tpt),
-#   which pulls the classes together. Its Table 13 fits A-TPT as described, which pushes them apart.
+#   which pulls the classes together. Its Table 13, on combining methods, fits the formula that A-TPT's authors give, which pushes them apart.
 # - **Results on EuroSAT depend on the JPEG decoder.** There, a change of decoder moves a fixed prompt's accuracy by [up to 3 points](09_main_results.ipynb#does-the-decoder-cancel-out), relative to plain CLIP's.
 #   The paper probably used libjpeg 9, so the table's EuroSAT columns do too. For its other columns and our other experiments, we mostly used the decoder that comes with Pillow.
 #
