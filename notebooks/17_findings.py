@@ -10,21 +10,21 @@
 #
 # CLIP classifies an image from nothing but a prompt for each class, such as "a photo of a cat".
 # *Test-time prompt tuning* (TPT) takes one gradient step on that prompt, to make CLIP surer about 64 random crops of the image.
-# R-TPT, C-TPT, O-TPT and A-TPT are variants of it. The last three add a *regulariser*, which is a penalty that pushes the classes apart.
-# *Uncertainty-calibrated* TPT (UC-TPT) has a regulariser too, and a *gate*, which gives an uncertain crop less weight.
+# R-TPT, C-TPT, O-TPT and A-TPT are variants of it. The last three add a *regulariser*, which is a penalty that is meant to push the classes apart.
+# *Uncertainty-calibrated* TPT (UC-TPT) has a regulariser too, and a *gate*, which gives an uncertain crop less weight. It also *conditions* the prompt, by feeding it a summary of the image.
 #
 # **What does not reproduce**
 #
 # - **UC-TPT's lead in ECE.** As a mean over the three sets, [we measure 6.8%](09_main_results.ipynb#the-main-claim) where the paper has 5.1%.
 #   That is about level with O-TPT's 7.1% (published: 7.4%), and worse than plain CLIP's 5.1% (published: 5.2%, so the paper too has no real lead over it on these sets).
 #   UC-TPT does beat O-TPT on Caltech101 and EuroSAT, but is far behind it on Flowers102.
-#   The paper's appendix defines the regulariser differently. That version reaches 6.0%, which beats O-TPT but not plain CLIP.
+#   We follow the paper's main text. Its appendix defines the regulariser differently, and that version reaches 6.0%, which beats O-TPT but not plain CLIP.
 # - **Its gain in accuracy.** The paper has UC-TPT a little more accurate than plain CLIP on each set. We find it less accurate on each, by 0.5 to 2.9 points. The appendix's version is about level with plain CLIP on average.
 # - **Its other leads over O-TPT.** On average, it has a worse [log-likelihood](09_main_results.ipynb#table-7) and is [slightly more overconfident](09_main_results.ipynb#figure-8).
-# - **The need for the gate.** In the paper, removing the gate costs 20 points of accuracy, as a mean over six sets. On 796 images from EuroSAT and two of those six, we find that removing it
+# - **The need for the gate.** In the paper, removing the gate costs 20 points of accuracy, as a mean over six sets. On our sample of 796 images from three sets, two of them among those six, we find that removing it
 #   [raises the accuracy by 4 points](12_ablating_the_loss.ipynb#table-5).
-# - **Conditioning the prompt on the image.** As the paper describes it, this adds a constant to each word's vector. CLIP's normalisation layers
-#   [subtract that constant again](05_conditioning.ipynb), so it has no effect.
+# - **Conditioning the prompt on the image.** As the paper describes it, this shifts all the entries of a word's vector by the same number. CLIP's normalisation layers
+#   [subtract that number again](05_conditioning.ipynb), so it has no effect.
 #
 # **What reproduces**
 #
@@ -169,8 +169,8 @@ assert SEED_MARGIN == 0.6
 #   ignore the image. So one step on such a regulariser alone gives a *fixed prompt*, which is as fast to use as plain CLIP.
 #   As a mean over the three sets, each fixed prompt's ECE is within [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of its
 #   method's published ECE. Its accuracy is up to 2.5 points lower.
-# - **The version of UC-TPT that comes nearest to the paper is, in effect, a fixed prompt.** Only the appendix's, with the slips left in, is within half a point of the published ECE on two sets.
-#   But it gives its fixed prompt's answer for all but one of our 13,028 images, so it is no evidence that the gate helps.
+# - **The version of UC-TPT that comes nearest to the paper is, in effect, a fixed prompt.** Only the table's last row is within half a point of the published ECE on two sets.
+#   But one step on its regulariser alone gives the same answer for all but one of our 13,028 images, so that row is no evidence that the gate helps.
 # - **The regulariser does more than the gate to soften EuroSAT's confident errors**, though the paper credits the gate.
 #   Their mean confidence [falls from 88% to 81%](15_what_holds.ipynb#what-softens-the-confident-errors) with the gate alone,
 #   to 73% with the regulariser alone, and to 68% with both.
@@ -186,15 +186,17 @@ assert SEED_MARGIN == 0.6
 # - **On a complete test set** we have the paper's own images, so sampling them adds no error.
 #   A claim about accuracy or ECE *reproduces* if our difference between the two methods is within 0.6 points of the published one, and otherwise *does not reproduce*. That margin
 #   is twice the largest standard deviation over seeds in the paper's Table 14.
-#   [Our own seeds](11_prompts_and_seeds.ipynb#finding) vary enough that another could turn a near miss into a pass, but no claim about Table 1 fails narrowly.
+#   [Our own seeds](11_prompts_and_seeds.ipynb#finding) show that a rerun could turn a near miss into a pass. None of the claims about Table 1 that fail is such a near miss.
 #   If we have two or more complete sets, we judge the claim on those, and leave out any samples.
 # - **On a subset**, for any other measure, or where the paper does not say which images it used, we use the 95% interval of our difference. This mainly tests the direction: the claim *reproduces* if the interval lies on
 #   the paper's side of zero. It *does not reproduce* if the interval lies on the other side, or includes zero
 #   but not the published difference. Otherwise we have *too few images to tell*, which is no evidence
 #   against it.
 #
-# Where the paper prints a figure for each of several datasets, we compare with its figures for the sets that we judge on. If it has UC-TPT ahead on average but behind on those sets,
-# we test that it is behind, and word the claim so. The paper's ablations are means over several sets,
+# Where the paper prints a figure for each of several datasets, we compare with its figures for the sets that we judge on. On those sets, the paper itself sometimes has UC-TPT behind a rival.
+# The claim below then says so, and *reproduces* means that UC-TPT is behind in our run too.
+#
+# The paper's ablations are means over several sets,
 # and we judge them on our samples of EuroSAT, Flowers102 and Pets, even where the paper's mean leaves EuroSAT out.
 # Our Pets images are from that set's training split.
 # A claim about one particular dataset is *not tested* unless we ran it there.
@@ -202,16 +204,17 @@ assert SEED_MARGIN == 0.6
 # ## Claims about results
 #
 # We took the chief comparisons from each table and figure, so the counts below are of our selection.
+# They leave out how near each single figure is to the paper's, and the claims that mathematics settles.
 # The verdicts are for UC-TPT with the main text's regulariser, repaired. Each claim links to its place in the book, with whatever figures the paper and we have.
 # The claims use a few more terms:
 #
 # - *Pets*, *DTD*, *PACS* and *DomainNet* are test sets, and *natural shift* means four variants of ImageNet. *CoOp* learns a prompt from labelled images.
 # - A *view* is one of an image's 64 crops. UC-TPT sets its gate from three *uncertainties*, which measure how far to trust that view. The costliest is the *Jacobian term*, which is how strongly the view reacts to the prompt. The gate's *slope* is how quickly the weight falls as the uncertainties grow.
 # - TPT pushes a view's prediction toward certainty. UC-TPT pushes it toward a chosen entropy, the *target*.
-# - *Conditioning* has no effect as the paper defines it, so we test the claims about it with a whole vector in place of its constant. The results above do not use that substitute.
+# - *Conditioning* has no effect as the paper defines it, so we test the claims about it with a substitute that CLIP's normalisation (LayerNorm) keeps: it adds a different number to each entry of a word's vector. The results above do not use it.
 #
 # The claims about ViT-B/16's main results are judged on the mean of Flowers102, Caltech101 and EuroSAT, unless they name a set.
-# *Overconfidence* is mean confidence minus accuracy, which a sample can resolve more often than an ECE.
+# *Overconfidence* is mean confidence minus accuracy. It takes fewer images to measure than an ECE does.
 # A claim about a method's errors alone may have too few images even on a complete set.
 
 # %% tags=["hide-input"]
@@ -239,11 +242,11 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
 #
 # | Claim | Verdict |
 # | --- | --- |
-# | Adding one number to each prompt token conditions the prompt on the image (Eq. 7) | **False on CLIP**, whose LayerNorms remove it. It acts on models whose text encoder is a BERT ([Shallow conditioning](05_conditioning.ipynb)). |
+# | Adding one number to each prompt token conditions the prompt on the image (Eq. 7) | **False on CLIP**, whose normalisation layers remove it. It acts on models whose text encoder is a BERT ([Shallow conditioning](05_conditioning.ipynb)). |
 # | A low gate makes the step more cautious (Section 5, Appendix I) | **False.** It can change the step's direction but not its size, because the first step of the optimiser, AdamW, has a fixed size ([The gate and the entropy target](07_gate.ipynb)). |
 # | A weighted mean of noisy values varies least when each is weighted by one over its variance (Propositions 1, 2) | **True.** The paper only assumes that the gate is such a weight ([The gate and the entropy target](07_gate.ipynb)). |
 # | The entropy target keeps uncertain views from growing confident (Eq. 16) | **False in general.** With many classes, the loss can fall all the way to certainty ([The gate and the entropy target](07_gate.ipynb)). |
-# | Hutchinson's random estimate of how strongly a view reacts to the prompt is unbiased (Eq. 35) | **True for the square of that strength.** The uncertainty that it stands in for (Eq. 13) has no square ([The three uncertainties](06_uncertainty.ipynb)). |
+# | Hutchinson's random estimate of how strongly a view reacts to the prompt is unbiased (Eq. 35) | **True only for the squared strength.** The paper's uncertainty (Eq. 13) is the strength itself, for which the estimate is biased ([The three uncertainties](06_uncertainty.ipynb)). |
 # | The tanh gate is an alternative to the sigmoid (Eq. 53) | **False.** It is the same gate, at twice the slope ([The gate and the entropy target](07_gate.ipynb)). |
 # | A penalty on angles keeps pushing on classes that nearly coincide (A-TPT's authors) | **True** ([The geometry of C-TPT, O-TPT and A-TPT](04_geometry.ipynb)). |
 #
@@ -252,5 +255,5 @@ for heading in (REPRODUCES, FAILS, TOO_FEW, NOT_TESTED):
 # UC-TPT has no public code, so all of this tests our reading of the paper. No setting was tuned on
 # these labels. The intervals are
 # not corrected for the number of claims. Each complete set ran with one seed. Apart from Table 1's run on EuroSAT, our tuned methods ran with Pillow's JPEG decoder, which is probably not the paper's.
-# That [matters on EuroSAT](09_main_results.ipynb#does-the-decoder-cancel-out), and so for Table 6, the ablations and RN50. It moves a fixed prompt's gap from plain CLIP by up to 0.8 points on Caltech101, which is also more than our margin, and by up to 0.4 on Flowers102. The published tables also differ from each other in places, which
+# That [matters on EuroSAT](09_main_results.ipynb#does-the-decoder-cancel-out), and so for Table 6, the ablations and RN50. On Caltech101 the decoder moves a fixed prompt's accuracy or ECE by up to 0.8 points relative to plain CLIP's, which could change a close verdict. On Flowers102 the most is 0.4. The published tables also differ from each other in places, which
 # [Do the published tables agree?](16_published.ipynb) lists.

@@ -336,7 +336,7 @@ CLAIMS = (
     ),
     _beats(
         "Figure 16",
-        "in remote sensing",
+        "with RemoteCLIP, in remote sensing",
         "remote-sensing",
         table="figure-16",
         splits_are_known=False,
