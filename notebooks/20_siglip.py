@@ -143,6 +143,7 @@ for rival in ("tpt", "r-tpt", "c-tpt", "o-tpt", "a-tpt"):
 #
 # SigLIP's text tower lets every token see every other, so its sentences cannot share their start, and it costs far more than
 # [CLIP's](14_cost.ipynb). In the tables, "six" is Table 1's six tuned methods together, and "baseline" is our plain version of the usual recipe.
+# They come from `uctpt bench --model siglip`, with `--classes 10 --cases baseline-six,six` and with `--classes 1000 --cases uc-tpt --images 1`.
 
 # %% tags=["hide-input"]
 cases = pd.read_json(study.measured_folder / "cpu" / "siglip-cost.json").assign(series="siglip")
