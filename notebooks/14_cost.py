@@ -47,6 +47,7 @@ profile = "cpu"  # "colab" or "paper" records the experiments on a GPU
 # %% tags=["hide-input"]
 import numpy as np
 import pandas as pd
+from matplotlib.ticker import LogLocator
 
 from uctpt_book import plots
 from uctpt_book.costs import case_table, cost_source, series, slope, summary
@@ -189,6 +190,8 @@ for index, axis in enumerate(axes.flat):
         ylabel="Seconds an image",
         ylim=(rows.seconds.min() / 3, rows.seconds.max() * 3),
     )
+    axis.set_xticks(rows[column], [f"{value:.0f}" for value in rows[column]])
+    axis.yaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter="{x:g}")
     each, exponent = slope(rows[column], rows.seconds)
     memory = rows["gpu_gb" if "gpu_gb" in rows else "peak_gb"]
     fits[index // 4, name] = (
@@ -317,7 +320,7 @@ study.finding(
 #
 # ## Limits
 #
-# The CPU was a shared virtual machine whose matrix-multiply rate drifts, as its column shows. Each
+# The CPU was a shared virtual machine, whose speed can drift; the matmul rate shows how far. Each
 # time is the median of at most three images, and the baseline's is one, so the ratios are rough. Half
 # precision was measured on a CPU, whose rounding may differ from a GPU's. [GPUs and Colab](../book/gpu.md) says what has run on a
 # GPU.

@@ -66,7 +66,7 @@ def summary(costs: pd.DataFrame) -> list[tuple[str, str, float]]:
         ),
         (
             "memory-1000",
-            "Peak GB, UC-TPT and O-TPT, 1,000 classes",
+            "Peak GB, UC-TPT or O-TPT, 1,000 classes",
             many[memory][["uc-tpt", "o-tpt"]].max(),
         ),
         ("memory-10000", "Peak GB, UC-TPT, 10,000 classes", classes[memory].iloc[-1]),

@@ -103,6 +103,7 @@ def pareto(axis: Axes, points: pd.DataFrame) -> None:
     front = points.loc[pareto_front(points)]
     axis.plot(front.ece, front.accuracy, ":", color=GREY, drawstyle="steps-post")
     markers = draw_accuracy_ece(axis, points, {name: colour(name) for name in points.index})
+    plt.setp(markers, markersize=10)  # No two coincide here, and a small one is easily missed.
     names = list(map(written, points.index))
     axis.legend(markers, names, loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)
 
