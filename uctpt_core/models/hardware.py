@@ -103,12 +103,11 @@ def choose_hardware(device: str | torch.device | None, precision: str | None) ->
 def chunk_sizes(free: int, on_gpu: bool) -> tuple[int, int, int]:
     """Views and tokens to a pass, and bytes of activations to keep, with ``free`` bytes at hand."""
     # A CPU is fastest when a chunk fits its cache, a GPU when there are few launches.
-    views, tokens, needed = (64, 3072, 4 * GB) if on_gpu else (8, 1536, GB)
+    # A CPU keeps less, as its allocator can strand most of a gigabyte between the live tensors.
+    views, tokens, needed, kept = (64, 3072, 4 * GB, 1.5 * GB) if on_gpu else (8, 1536, GB, GB)
     shrink = min(1.0, free / needed)
     grow = max(1.0, free / (16 * GB)) if on_gpu else 1.0  # Only on a card larger than a T4.
-    # A CPU keeps less, as its allocator can strand most of a gigabyte between the live tensors.
-    kept = int(1.5 * GB * grow) if on_gpu else GB
-    graph_bytes = min(kept, free // 4)
+    graph_bytes = min(int(kept * grow), free // 4)
     return max(1, int(views * shrink * grow)), max(64, int(tokens * shrink * grow)), graph_bytes
 
 
