@@ -169,7 +169,7 @@ assert SEED_MARGIN == 0.6
 #   ignore the image. So one step on such a regulariser alone gives a *fixed prompt*, which is as fast to use as plain CLIP.
 #   As a mean over the three sets, each fixed prompt's ECE is within [about a point](09_main_results.ipynb#what-a-fixed-prompt-achieves) of its
 #   method's published ECE. Its accuracy is up to 2.5 points lower.
-# - **The version of UC-TPT that comes nearest to the paper is, in effect, a fixed prompt.** Only the table's last row is within half a point of the published ECE on two sets.
+# - **The version of UC-TPT that comes nearest to the published ECEs is, in effect, a fixed prompt.** Of UC-TPT's four rows, only the last is within half a point of the published ECE on two sets.
 #   But one step on its regulariser alone gives the same answer for all but one of our 13,028 images, so that row is no evidence that the gate helps.
 # - **The regulariser does more than the gate to soften EuroSAT's confident errors**, though the paper credits the gate.
 #   Their mean confidence [falls from 88% to 81%](15_what_holds.ipynb#what-softens-the-confident-errors) with the gate alone,
@@ -214,7 +214,7 @@ assert SEED_MARGIN == 0.6
 # - *Conditioning* has no effect as the paper defines it, so we test the claims about it with a substitute that CLIP's normalisation (LayerNorm) keeps: it adds a different number to each entry of a word's vector. The results above do not use it.
 #
 # The claims about ViT-B/16's main results are judged on the mean of Flowers102, Caltech101 and EuroSAT, unless they name a set.
-# *Overconfidence* is mean confidence minus accuracy. It takes fewer images to measure than an ECE does.
+# *Overconfidence* is mean confidence minus accuracy. It usually takes fewer images to measure than an ECE does.
 # A claim about a method's errors alone may have too few images even on a complete set.
 
 # %% tags=["hide-input"]
